@@ -1,0 +1,3 @@
+from hpc_gnn.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,89 @@
+"""A communicator with its collectives, counted in the ledger and cut to what 32-bit counts allow."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hpc_gnn.comm.ledger import Kind, Ledger
+from hpc_gnn.comm.runtime import MPI
+from hpc_gnn.graph.graph import offsets
+
+T = TypeVar("T")
+
+MESSAGE_BYTES = 1 << 30
+
+
+def _pieces(array: np.ndarray) -> list[np.ndarray]:
+    assert array.flags.c_contiguous
+    flat, step = array.reshape(-1), max(1, MESSAGE_BYTES // array.itemsize)
+    return [flat[start : start + step] for start in range(0, len(flat), step)]
+
+
+class Channel:
+    """Every method is collective. One thread at a time uses a channel."""
+
+    def __init__(self, comm: MPI.Intracomm, ledger: Ledger) -> None:
+        self.comm, self.ledger = comm, ledger
+        self.rank, self.size = comm.rank, comm.size
+
+    def barrier(self) -> None:
+        """Wait for all ranks, asleep after the first moment, so that a rank with long work has the cores."""
+        request, start = self.comm.Ibarrier(), time.monotonic()
+        while not request.Test():
+            if (waited := time.monotonic() - start) > 0.002:
+                time.sleep(min(0.005, waited / 20))
+
+    def gather_all(self, value: T) -> list[T]:
+        """Every rank's small value. Such control messages are not in the ledger."""
+        return self.comm.allgather(value)
+
+    def from_root(self, value: T) -> T:
+        return self.comm.bcast(value)
+
+    def sum_(self, array: np.ndarray, kind: Kind) -> None:
+        """Replace `array` by its sum over the ranks. The ledger gets what a ring sends."""
+        if self.size > 1:
+            for piece in _pieces(array):
+                self.comm.Allreduce(MPI.IN_PLACE, piece)
+            self.ledger.add(kind, 2 * array.nbytes * (self.size - 1) // self.size)
+
+    def broadcast_(self, array: np.ndarray, kind: Kind) -> None:
+        for piece in _pieces(array):
+            self.comm.Bcast(piece)
+        self.ledger.add(kind, array.nbytes if self.rank else 0)
+
+    def counts_from(self, counts_to: np.ndarray) -> np.ndarray:
+        """Tell each rank a number, and learn what each has for this one."""
+        received = np.empty(self.size, np.int64)
+        self.comm.Alltoall(np.ascontiguousarray(counts_to, np.int64), received)
+        return received
+
+    def start_swap(
+        self, send: np.ndarray, send_counts: np.ndarray, receive: np.ndarray, receive_counts: np.ndarray, kind: Kind
+    ) -> list[MPI.Request]:
+        """Begin moving consecutive runs of rows to and from each rank. Ranks with no rows to swap get no message."""
+        requests = []
+        for post, rows, counts in (self.comm.Irecv, receive, receive_counts), (self.comm.Isend, send, send_counts):
+            starts = offsets(counts)
+            for peer in np.flatnonzero(counts).tolist():
+                requests += [post(piece, peer) for piece in _pieces(rows[starts[peer] : starts[peer + 1]])]
+        if len(send):
+            self.ledger.add(kind, (len(send) - send_counts[self.rank]) * send[0].nbytes)
+        return requests
+
+    def swap(self, send: np.ndarray, send_counts: np.ndarray, kind: Kind) -> tuple[np.ndarray, np.ndarray]:
+        """Send `send_counts[r]` consecutive rows to each rank r. Returns the rows received, and their counts."""
+        counts = self.counts_from(send_counts)
+        received = np.empty((counts.sum(), *send.shape[1:]), send.dtype)
+        wait(self.start_swap(np.ascontiguousarray(send), send_counts, received, counts, kind))
+        return received, counts
+
+    def to_root(self, rows: np.ndarray, kind: Kind) -> np.ndarray:
+        """All ranks' rows on rank 0, in the order of the ranks; none elsewhere."""
+        return self.swap(rows, np.array([len(rows)] + [0] * (self.size - 1)), kind)[0]
+
+
+def wait(requests: Sequence[Any]) -> None:
+    MPI.Request.Waitall(requests)

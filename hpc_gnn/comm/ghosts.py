@@ -1,0 +1,76 @@
+"""Moving rows between their owners and the ranks that need copies."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hpc_gnn.comm.channel import Channel, wait
+from hpc_gnn.kernels import primitives
+from hpc_gnn.kernels.block import Adjacency
+from hpc_gnn.kernels.rows import DenseRows, table_and_lookup
+
+
+@dataclass
+class GhostExchange:
+    """For sources laid out as [local | ghosts], with the ghosts in the order of their owners."""
+
+    channel: Channel
+    local: int
+    ghost_counts: np.ndarray  # by owner
+    wanted: Tensor  # int32, the local rows that other ranks hold as ghosts, in the order of those ranks
+    wanted_counts: np.ndarray
+    _pending: tuple[list[Any], Tensor, Tensor] | None = None
+
+    def start(self, local: Tensor | DenseRows) -> Tensor:
+        """Begin sending, and return the rows of all sources. The ghosts' are valid after `finish`. Collective.
+
+        The backward pass adds each ghost's gradient to its owner's row.
+        """
+        return _Exchange.apply(self, *table_and_lookup(local))
+
+    def finish(self) -> None:
+        if self._pending is not None:
+            (requests, arrived, ghosts), self._pending = self._pending, None
+            wait(requests)
+            if arrived is not ghosts:
+                ghosts.copy_(arrived)
+
+    def _post(self, rows: Tensor, counts: np.ndarray, into: Tensor, into_counts: np.ndarray) -> None:
+        """The one place where rows on a device are staged through the host."""
+        arrived = into if into.is_cpu else torch.empty(into.shape, dtype=into.dtype)
+        requests = self.channel.start_swap(rows.cpu().numpy(), counts, arrived.numpy(), into_counts, "activations")
+        self._pending = requests, arrived, into
+
+    def send(self, local: Tensor | DenseRows, out: Tensor) -> None:
+        """Fill `out` with the local rows, and begin filling the rest."""
+        self.wanted = self.wanted.to(out.device)
+        rows = local[self.wanted] if isinstance(local, DenseRows) else DenseRows(local, self.wanted)
+        packed = primitives.copy_rows(rows, out.new_empty(rows.shape))
+        self._post(packed, self.wanted_counts, out.data[self.local :], self.ghost_counts)
+        primitives.copy_rows(local, out[: self.local])
+
+    def add_back(self, grad: Tensor) -> Tensor:
+        """The local rows of `grad`, each plus the rows that its ghosts have on other ranks."""
+        returned = grad.new_empty(len(self.wanted), grad.shape[1])
+        self._post(grad[self.local :], self.ghost_counts, returned, self.wanted_counts)
+        places = torch.arange(len(self.wanted) + 1, device=grad.device)
+        lists = Adjacency(places, self.wanted, self.local).transposed[0]
+        self.finish()
+        out = grad.new_empty(self.local, grad.shape[1])
+        return primitives.gather_sum(lists.indptr[:-1], lists.indptr[1:], lists.indices, returned, out, base=grad[: self.local])
+
+
+class _Exchange(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, exchange: GhostExchange, table: Tensor, lookup: Tensor | None) -> Tensor:
+        ctx.exchange = exchange
+        out = table.new_empty(exchange.local + int(exchange.ghost_counts.sum()), table.shape[1])
+        exchange.send(table.detach() if lookup is None else DenseRows(table, lookup), out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return None, ctx.exchange.add_back(grad.contiguous()), None

@@ -1,0 +1,107 @@
+"""A rank's part of the graph, and its view of the other parts."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpc_gnn.comm.features import FeatureStore, FeatureTable
+from hpc_gnn.comm.node_set import NodeSet
+from hpc_gnn.comm.windows import SharedArray
+from hpc_gnn.comm.world import World
+from hpc_gnn.files import open_hdf5
+from hpc_gnn.graph.graph import contains
+from hpc_gnn.partition.shards import ORIGINAL
+
+
+class Part:
+    """Loads the shards into windows, each rank its own. Creation is collective; reading is not.
+
+    This rank owns the nodes from `low` up to `high`. All node numbers are the shards', unless called original.
+    """
+
+    def __init__(self, world: World, shards: Path, row_cache: float = 0.0, row_cache_mb: float = 0.0) -> None:
+        self.world = world
+        with world.together():
+            file = open_hdf5(shards, "shards")
+        with file:
+            self.view: str = file.attrs["view"]
+            self.bounds: np.ndarray = file["bounds"][:]
+            self.nodes = int(self.bounds[-1])
+            self.low, self.high = (int(bound) for bound in self.bounds[world.rank : world.rank + 2])
+            group = file[f"parts/{world.rank}"]
+            self._heads, self._lists = self.share(group["heads"]), self.share(group["lists"])
+            self._renumbered = self.share(file["renumbered"][self.low : self.high])
+            if "thin_heads" in group:
+                self._thin_heads = self.share(group["thin_heads"])
+            halo = group["halo"][:]
+            if "halo_heads" in group:
+                self._halo = NodeSet(world, halo, self.nodes)
+                self._halo_heads = self.share(group["halo_heads"], host_only=True).local
+
+            width = int(file.attrs["width"])
+            if "features" in group:
+                table = FeatureTable([self.share(group["features"])], None, width)
+            else:
+                arrays = [self.share(group["feature_columns"]), self.share(group["feature_values"])]
+                table = FeatureTable(arrays, self.share(group["feature_spans"]), width)
+            room = min(row_cache * (self.nodes - len(self)), row_cache_mb * 1e6 / table.bytes_per_row())
+            cached = self._hot_rows(file["hot"], halo, int(room) if self.view in ("sparsified", "everything") else 0)
+            self.cached_rows = len(cached)
+            self.features = FeatureStore(world, table, self.bounds, np.concatenate([halo, cached]))
+
+    def __len__(self) -> int:
+        return self.high - self.low
+
+    def share(self, rows: Any, *, host_only: bool = False) -> SharedArray:
+        """Put an array or an HDF5 data set in a window, as this rank's piece. Collective."""
+        shared = SharedArray(self.world, rows.shape, rows.dtype, host_only=host_only)
+        with self.world.together():
+            if isinstance(rows, np.ndarray):
+                shared.local[:] = rows
+            elif rows.size:
+                rows.read_direct(shared.local)
+        return shared.publish()
+
+    def _hot_rows(self, ranking: Any, halo: np.ndarray, count: int) -> np.ndarray:
+        best = ranking[: count + len(self) + len(halo) if count else 0]
+        return best[~self.owns(best) & ~contains(halo, best)][:count]
+
+    def owns(self, nodes: np.ndarray) -> np.ndarray:
+        return (nodes >= self.low) & (nodes < self.high)
+
+    @property
+    def original(self) -> np.ndarray:
+        """The original ids of this rank's nodes."""
+        return self._heads.local[:, ORIGINAL]
+
+    def renumber(self, original: np.ndarray) -> np.ndarray:
+        return self._renumbered.take(original.ravel(), "structure").reshape(original.shape)
+
+    def full_heads(self, nodes: np.ndarray) -> np.ndarray:
+        """[nodes, 4]: where the nodes' whole lists lie, with their degrees and original ids."""
+        return self._heads.take(nodes, "structure")
+
+    @property
+    def own_heads(self) -> np.ndarray:
+        """`heads` of all this rank's nodes, in place. Their lists lie one after the other."""
+        return (self._thin_heads if self.view == "nothing" else self._heads).local
+
+    def heads(self, nodes: np.ndarray) -> np.ndarray:
+        """Like `full_heads`, for the lists that the method lets this rank see."""
+        if self.view in ("everything", "owners"):
+            return self.full_heads(nodes)
+        heads = np.empty((len(nodes), 4), np.int64)
+        near = self.owns(nodes)
+        heads[near] = self.own_heads[nodes[near] - self.low]
+        if self.view != "nothing":
+            places = self._halo.positions(nodes)
+            heads[places >= 0] = self._halo_heads[places[places >= 0]]
+            near |= places >= 0
+        if self.view == "sparsified":
+            heads[~near] = self._thin_heads.take(nodes[~near], "structure")
+        return heads
+
+    def neighbours(self, positions: np.ndarray) -> np.ndarray:
+        """The nodes at these positions of the lists."""
+        return self._lists.take(positions, "structure")

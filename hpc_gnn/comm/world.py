@@ -1,0 +1,112 @@
+"""The ranks of a job, their hosts, and how they fail together."""
+
+import os
+import sys
+import threading
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import TracebackType
+from typing import Any, TypeVar
+
+from hpc_gnn.comm.channel import Channel
+from hpc_gnn.comm.ledger import Ledger
+from hpc_gnn.comm.runtime import MPI
+from hpc_gnn.errors import SharedError, UserError
+
+T = TypeVar("T")
+
+
+class World(Channel):
+    """Use it in a `with` statement, on all ranks. Without `mpirun` it is a world of one.
+
+    A `SharedError` leaves the statement in good order. Any other exception may have left the other ranks waiting for
+    this one, so it aborts the job.
+    """
+
+    def __init__(self, comm: Any = None) -> None:
+        self.resources = ExitStack()  # closed collectively, last in first out
+        parent = MPI.COMM_WORLD if comm is None else comm
+        super().__init__(self._own(parent.Dup()), Ledger())
+        if self.size > 1 and MPI.Query_thread() < MPI.THREAD_MULTIPLE:
+            raise SharedError("this MPI library was built or started without MPI_THREAD_MULTIPLE, which hpc-gnn needs.")
+        self.prefetch, self.ghosts, self.gradients = (Channel(self._own(parent.Dup()), self.ledger) for _ in range(3))
+        self.host = Channel(self._own(parent.Split_type(MPI.COMM_TYPE_SHARED, self.rank)), self.ledger)
+        self.host_ranks = self.host.gather_all(self.rank)
+        self.hosts = sum(self.gather_all(self.host.rank == 0))
+        if self.hosts > 1:
+            self.resources.enter_context(_progress_thread(self._own(parent.Dup())))
+
+    def _own(self, comm: Any) -> Any:
+        self.resources.callback(comm.Free)
+        return comm
+
+    def __enter__(self) -> "World":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if error is not None and not isinstance(error, SharedError) and self.size > 1:
+            self._abort(error)
+        self.resources.close()
+
+    def _abort(self, error: BaseException) -> None:
+        # Where all ranks fail alike, the first one's report ends the job before the others give theirs.
+        time.sleep(min(2.0, 0.5 * self.rank))
+        if isinstance(error, UserError | OSError | MemoryError):
+            print(f"error on rank {self.rank}: {str(error) or type(error).__name__}", file=sys.stderr)
+        elif not isinstance(error, KeyboardInterrupt):
+            print(f"error on rank {self.rank}:\n{''.join(traceback.format_exception(error))}", file=sys.stderr)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        time.sleep(0.1)  # for the launcher to pass the message on
+        self.comm.Abort(130 if isinstance(error, KeyboardInterrupt) else 1)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Run a body without collectives. If it meets bad input on any rank, all raise that error. Collective."""
+        message = None
+        try:
+            yield
+        except (UserError, OSError) as error:
+            message = str(error)
+        self.barrier()
+        for first in filter(None, self.gather_all(message)):
+            raise SharedError(first)
+
+    def on_root(self, work: Callable[[], T]) -> T:
+        """Run `work` on rank 0 while the others sleep, and give all its small result. Collective."""
+        with self.together():
+            result: Any = work() if self.rank == 0 else None
+        return self.from_root(result)
+
+    def core_share(self) -> int:
+        """This rank's share of the cores that it may run on, or OMP_NUM_THREADS if that is fewer. Collective."""
+        allowed = os.sched_getaffinity(0)
+        users = Counter(core for cores in self.host.gather_all(allowed) for core in cores)
+        share = max(1, int(sum(1 / users[core] for core in allowed) + 1e-6))
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return min(share, int(limit)) if limit.isdigit() and int(limit) else share
+
+
+@contextmanager
+def _progress_thread(comm: MPI.Intracomm) -> Iterator[None]:
+    """Keep calling MPI while this rank computes: most libraries answer another host's Get only inside a call."""
+    done = threading.Event()
+
+    def poll() -> None:
+        while not done.wait(0.0005):
+            comm.Iprobe()
+
+    thread = threading.Thread(target=poll, name="mpi-progress", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def is_root() -> bool:
+    return MPI.COMM_WORLD.rank == 0

@@ -1,0 +1,1 @@
+"""Graphs: the type, its readers, splits and generator."""

@@ -1,0 +1,1 @@
+"""Exact embeddings and scores, computed across the ranks."""

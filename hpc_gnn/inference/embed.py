@@ -1,0 +1,67 @@
+"""Exact embeddings, layer by layer: each node is computed once, by its owner, from its whole list."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hpc_gnn.comm.part import Part
+from hpc_gnn.kernels.block import Block
+from hpc_gnn.kernels.rows import Rows, pick
+from hpc_gnn.models.encoder import Encoder
+from hpc_gnn.models.layer import Layer, Messages
+from hpc_gnn.partition.shards import DEGREE
+from hpc_gnn.sampling.hops import Hops
+
+CHUNK_BYTES = 512 << 20  # the most that the source rows of a chunk may take
+
+
+class _Chunk(NamedTuple):
+    first: int  # its first destination among the rank's nodes
+    block: Block
+    sources: Tensor | None  # its local sources among the rank's nodes, unless it has them all
+
+
+class Embedder:
+    """Holds a layer's input and output for the rank's own nodes, and one chunk's ghosts. All methods are collective."""
+
+    def __init__(self, part: Part, encoder: Encoder, device: torch.device) -> None:
+        self._part, self._encoder, self._device = part, encoder, device
+        self._hops = Hops(part, part.world, encoder.needs_source_degrees)
+        self._chunks = self._cut(max(1, CHUNK_BYTES // (4 * max(layer.outputs for layer in encoder.stack))))
+
+    def _cut(self, most_rows: int) -> list[_Chunk]:
+        part = self._part
+        nodes = np.arange(part.low, part.high, dtype=np.int32)
+        # A chunk has no more sources than the graph has nodes, nor than it has destinations and edges.
+        costs = (part.full_heads(nodes)[:, DEGREE] + 1).cumsum()
+        total = int(costs[-1]) if len(costs) else 0
+        count = 1 if part.nodes <= most_rows else max(part.world.gather_all(-(-total // most_rows)))
+        bounds = np.searchsorted(costs, np.arange(count + 1) * total // count, "right").tolist()
+        chunks = []
+        for first, last in zip(bounds, bounds[1:]):
+            block, sources = self._hops.hop(nodes[first:last])
+            places = None if count == 1 else torch.from_numpy(sources - part.low).to(self._device)
+            chunks.append(_Chunk(first, block.to(self._device), places))
+        return chunks
+
+    @torch.no_grad()
+    def embed(self) -> Tensor:
+        """[the rank's nodes, width]"""
+        x: Any = self._part.features.owned().to(self._device)
+        for depth, layer in enumerate(self._encoder.stack):
+            x = self._layer(depth, layer, x)
+        return x
+
+    def _layer(self, depth: int, layer: Layer, x: Rows) -> Tensor:
+        messages = layer.messages(x, layer.projects_first(None))
+        if len(self._chunks) == 1:
+            return self._encoder.finish(depth, layer.combine(self._chunks[0].block, x, messages))
+        out = torch.empty(len(x), layer.outputs, device=self._device)
+        for first, block, sources in self._chunks:
+            assert sources is not None
+            sent: Any = pick(messages.rows, sources)
+            rows = self._encoder.finish(depth, layer.combine(block, pick(x, sources), Messages(sent, messages.projected)))
+            out[first : first + len(rows)] = rows
+        return out

@@ -1,0 +1,1 @@
+"""Blocks, and the operations on them with their gradients."""

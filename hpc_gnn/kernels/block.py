@@ -1,0 +1,81 @@
+"""One layer's view of a graph."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+from hpc_gnn.kernels import primitives
+from hpc_gnn.kernels.rows import DenseRows, Rows
+
+AnyRows = TypeVar("AnyRows", bound=Rows)
+
+
+@dataclass
+class Adjacency:
+    """A bipartite CSR: for each destination, the positions of its neighbours among the sources.
+
+    The destinations are the first sources. The last `ghosts` sources belong to other ranks.
+    """
+
+    indptr: Tensor  # int64
+    indices: Tensor  # int32
+    sources: int
+    ghosts: int = 0
+
+    @property
+    def destinations(self) -> int:
+        return len(self.indptr) - 1
+
+    @cached_property
+    def counts(self) -> Tensor:
+        return self.indptr.diff()
+
+    @cached_property
+    def transposed(self) -> tuple["Adjacency", Tensor]:
+        """The lists of the sources, and for each of their entries its position in `indices`."""
+        indptr, indices, edges = primitives.transpose(self.indptr, self.indices, self.sources)
+        return Adjacency(indptr, indices, self.destinations), edges
+
+    @cached_property
+    def interior_and_boundary(self) -> tuple[Tensor, Tensor]:
+        """The destinations without a ghost among their neighbours, and the others."""
+        seen = torch.cat([self.indptr[:1], (self.indices >= self.sources - self.ghosts).cumsum(0)])
+        interior = seen[self.indptr].diff() == 0
+        return interior.nonzero()[:, 0].int(), (~interior).nonzero()[:, 0].int()
+
+    def to(self, device: torch.device) -> "Adjacency":
+        if self.indptr.device == device:
+            return self
+        return replace(self, indptr=self.indptr.to(device), indices=self.indices.to(device))
+
+
+class Exchange(Protocol):
+    """Brings in the rows of a block's ghosts."""
+
+    def start(self, local: Tensor | DenseRows) -> Tensor:
+        """The rows of all sources, given the local ones. The ghosts' are valid after `finish`. Collective."""
+
+    def finish(self) -> None:
+        """Wait for the rows under way, if there are any."""
+
+
+@dataclass
+class Block:
+    """A sampled hop, a whole part or a chunk of one: a layer cannot tell them apart."""
+
+    adjacency: Adjacency
+    ids: Tensor  # int32, the original ids of the sources; of the destinations alone if no layer needs more
+    degrees: Tensor  # float32, their whole-graph degrees less the hidden edges
+    exchange: Exchange | None = None
+
+    def destination_rows(self, x: AnyRows) -> AnyRows:
+        """The first rows of `x`. A slice that keeps all is avoided, as its gradient would cost a copy."""
+        return x if len(x) == self.adjacency.destinations else cast(AnyRows, x[: self.adjacency.destinations])
+
+    def to(self, device: torch.device) -> "Block":
+        return replace(
+            self, adjacency=self.adjacency.to(device), ids=self.ids.to(device), degrees=self.degrees.to(device)
+        )

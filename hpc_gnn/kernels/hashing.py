@@ -1,0 +1,63 @@
+"""The stateless hash behind sampling, negatives, shuffling and dropout.
+
+A draw depends only on a key, made from (seed, purpose, step, layer), and on what it is drawn for, such as an original
+node id. So threads and ranks draw alike, and there is no generator state to save.
+"""
+
+import hashlib
+
+import numpy as np
+
+from hpc_gnn.jit import Int64s, inline, kernel
+
+
+def derive_key(*parts: int | str) -> int:
+    return int.from_bytes(hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest(), signed=True)
+
+
+@inline
+def mix(key: int, value: int) -> int:
+    """64 well-mixed bits, by SplitMix64."""
+    bits = np.uint64(key) + (np.uint64(value) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@inline
+def below(bits: int, bound: int) -> int:
+    """Hashed bits as a uniform integer in [0, bound)."""
+    return int((bits & (2**52 - 1)) * 2.0**-52 * bound)
+
+
+@kernel()
+def uniform_integers(key: int, values: Int64s, bound: int) -> np.ndarray:
+    """One integer in [0, bound) for each of `values`."""
+    result = np.empty(len(values), np.int32)
+    for i in range(len(values)):
+        result[i] = below(mix(key, values[i]), bound)
+    return result
+
+
+@kernel()
+def shuffled(key: int, size: int, start: int, stop: int) -> np.ndarray:
+    """Entries `start` to `stop` of a random permutation of range(size), which is never stored.
+
+    A Feistel network permutes the next power of four, and is applied again until it lands inside the range.
+    """
+    half = 1
+    while 1 << (2 * half) < size:
+        half += 1
+    mask = (1 << half) - 1
+    result = np.empty(stop - start, np.int64)
+    for i in range(start, stop):
+        value = i
+        while True:
+            left, right = value >> half, value & mask
+            for turn in range(8):
+                left, right = right, left ^ (mix(key, 8 * right + turn) & mask)
+            value = left << half | right
+            if value < size:
+                break
+        result[i - start] = value
+    return result

@@ -1,0 +1,50 @@
+"""Projections of dense and sparse rows, with their gradients."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hpc_gnn.kernels import primitives
+from hpc_gnn.kernels.rows import DenseRows, Rows, SparseRows
+from hpc_gnn.kernels.tuning import state
+
+
+def linear(x: Rows, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x @ weight + bias, with `weight` [inputs, outputs]."""
+    if isinstance(x, SparseRows):
+        return _SparseLinear.apply(x, weight, bias)
+    if isinstance(x, DenseRows):
+        x = primitives.copy_rows(x, x.table.new_empty(x.shape))
+    return _Linear.apply(x.contiguous(), weight, bias)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.dtype = state.product_dtype
+        return primitives.product(x, weight, bias, ctx.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        grad = grad.contiguous()
+        return (
+            primitives.product(grad, weight, None, ctx.dtype, turn=True) if ctx.needs_input_grad[0] else None,
+            primitives.inner(x, grad, ctx.dtype),
+            grad.sum(0) if ctx.needs_input_grad[2] else None,
+        )
+
+
+class _SparseLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: SparseRows, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.x = x
+        out = weight.new_empty(len(x), weight.shape[1])
+        return primitives.gather_sum(x.starts, x.ends, x.columns, weight, out, weights=x.values, bias=bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        grad = grad.contiguous()
+        return None, primitives.scatter_sum(ctx.x, grad), grad.sum(0) if ctx.needs_input_grad[2] else None

@@ -1,0 +1,98 @@
+"""How this process computes: its device, threads, matrix product and number format."""
+
+import ctypes
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+# torch comes first, so that numba's threads join torch's OpenMP pool instead of competing with it.
+import torch  # isort: skip
+import numba
+import threadpoolctl
+from numba.extending import get_cython_function_address
+
+from hpc_gnn.errors import UserError
+
+
+@dataclass
+class _State:
+    threads: int = 1
+    product_dtype: torch.dtype = torch.float32
+    portable: bool = False  # run CPU tensors through the operations that other devices use
+
+
+state = _State()
+
+
+@functools.cache
+def _cpu_flags() -> frozenset[str]:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return frozenset(next((line for line in lines if line.startswith(("flags", "Features"))), "").split())
+
+
+@functools.cache
+def sgemm_address() -> int:
+    """SciPy's BLAS product, or 0 where torch's oneDNN is the faster.
+
+    torch's default, MKL, leaves AVX-512 unused on AMD processors. OpenBLAS uses all that a processor has, unless it
+    does not know the model or OPENBLAS_CORETYPE holds it back.
+    """
+    address = get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
+    kernels = {str(library.get("architecture")).lower() for library in threadpoolctl.threadpool_info()}
+    held_back = "avx512f" in _cpu_flags() and kernels & {"haswell", "zen", "sandybridge", "nehalem", "prescott"}
+    return 0 if held_back and torch.backends.mkldnn.is_available() else address
+
+
+def pick_device(choice: str, host_rank: int) -> torch.device:
+    if choice == "cpu" or (choice == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise UserError(f"--device cuda was asked for, but torch {torch.__version__} sees no GPU. Use --device cpu.")
+    device = torch.device("cuda", host_rank % torch.cuda.device_count())
+    torch.cuda.set_device(device)
+    return device
+
+
+def has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(_cpu_flags() & {"avx512_bf16", "amx_bf16"})
+
+
+@contextmanager
+def products_in(precision: str) -> Iterator[None]:
+    """Run matrix products in `precision`. Weights, sums and activations stay in fp32."""
+    before = state.product_dtype
+    state.product_dtype = {"fp32": torch.float32, "bf16": torch.bfloat16}[precision]
+    try:
+        yield
+    finally:
+        state.product_dtype = before
+
+
+@contextmanager
+def using_threads(threads: int) -> Iterator[None]:
+    """Size the one pool that torch and the kernels share. BLAS runs inside it, so its own pool stays idle."""
+    before = state.threads, torch.get_num_threads()
+    state.threads = min(threads, numba.config.NUMBA_NUM_THREADS)
+    sgemm_address()  # loads SciPy's BLAS, so that the limit below reaches it
+    numba.set_num_threads(state.threads)
+    torch.set_num_threads(state.threads)
+    try:
+        with threadpoolctl.ThreadpoolController().select(internal_api="openblas").limit(limits=1):
+            yield
+    finally:
+        state.threads = before[0]
+        numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)
+        torch.set_num_threads(before[1])
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default it returns them, and each step pays for its page faults anew."""
+    trim_threshold, mmap_max = -1, -4
+    with suppress(AttributeError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_max, 0)
+        mallopt(trim_threshold, 2**31 - 1)

@@ -1,0 +1,1 @@
+"""Layers, encoders and decoders. They see blocks, never ranks."""

@@ -1,0 +1,78 @@
+"""What all message-passing layers share."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from hpc_gnn.kernels.block import Block
+from hpc_gnn.kernels.linear import linear
+from hpc_gnn.kernels.rows import DenseRows, Rows, SparseRows
+
+# A row gathered from memory costs about as much as this many rows of a matrix product.
+_GATHER_COST = 16
+
+
+class Messages(NamedTuple):
+    """What sources send, a row each."""
+
+    rows: Tensor | DenseRows
+    projected: bool
+
+
+class Layer(nn.Module):
+    """A layer has two stages, so that a node's owner computes its message once, however many blocks use it."""
+
+    needs_source_degrees = False
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.inputs, self.outputs = inputs, outputs
+
+    def messages(self, x: Rows, project: bool) -> Messages:
+        """Work that needs no edges. `project` says that projecting before aggregating is the cheaper order."""
+        raise NotImplementedError
+
+    def combine(self, block: Block, x: Rows, messages: Messages) -> Tensor:
+        """[destinations, outputs], from the local sources' messages. The destinations' inputs lead `x`."""
+        raise NotImplementedError
+
+    def forward(self, block: Block, x: Rows) -> Tensor:
+        return self.combine(block, x, self.messages(x, self.projects_first(block)))
+
+    def projects_first(self, block: Block | None) -> bool:
+        """Ranks that exchange rows must agree, so they go by the widths alone and send the narrower side."""
+        if block is None or block.exchange is not None:
+            return self.outputs < self.inputs
+        lists = block.adjacency
+        more_products = (lists.sources - lists.destinations) * self.inputs * self.outputs
+        return more_products < _GATHER_COST * len(lists.indices) * (self.inputs - self.outputs)
+
+
+def projected_or_plain(x: Rows, weight: Tensor, project: bool) -> Messages:
+    """For layers that may swap a linear map with their aggregation. Sparse rows are always projected first."""
+    if project or isinstance(x, SparseRows):
+        return Messages(linear(x, weight), True)
+    return Messages(x, False)
+
+
+def glorot(*shape: int, gain: float = 1.0) -> nn.Parameter:
+    bound = gain * math.sqrt(6 / (shape[-2] + shape[-1]))
+    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+
+def fan_in_uniform(inputs: int, *shape: int) -> nn.Parameter:
+    """The initial values that `torch.nn.Linear` takes."""
+    return nn.Parameter(torch.empty(shape).uniform_(-(inputs**-0.5), inputs**-0.5))
+
+
+class Linear(nn.Module):
+    """`torch.nn.Linear` on the tuned product, with the weight stored as [inputs, outputs]."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight, self.bias = fan_in_uniform(inputs, inputs, outputs), fan_in_uniform(inputs, outputs)
+
+    def forward(self, x: Rows) -> Tensor:
+        return linear(x, self.weight, self.bias)

@@ -1,0 +1,1 @@
+"""Parts: assigning nodes, sparsifying, and the shard file."""

@@ -1,0 +1,35 @@
+"""Which part owns each node."""
+
+import numpy as np
+from scipy import sparse
+
+from hpc_gnn.errors import UserError
+
+
+def node_weights(adjacency: sparse.csr_array) -> np.ndarray:
+    """Degree plus mean degree, so that nodes and edges count alike. METIS balances one weight well, but not two."""
+    return np.diff(adjacency.indptr).astype(np.int64) + max(1, round(adjacency.nnz / adjacency.shape[0]))
+
+
+def assign_nodes(adjacency: sparse.csr_array, parts: int) -> np.ndarray:
+    nodes = adjacency.shape[0]
+    if parts > nodes:
+        raise UserError(f"the graph has {nodes} nodes, too few for {parts} ranks. Use at most {nodes}.")
+    if parts == 1:
+        return np.zeros(nodes, np.int32)
+    return _metis(adjacency, parts)
+
+
+def _metis(adjacency: sparse.csr_array, parts: int) -> np.ndarray:
+    import pymetis
+
+    index = pymetis.zero_copy_dtype()
+    result = pymetis.part_graph(
+        parts,
+        pymetis.CSRAdjacency(adjacency.indptr.astype(index), adjacency.indices.astype(index)),
+        vweights=node_weights(adjacency).astype(index),
+        # k-way is the faster, but piles up the nodes of a graph that is small for its number of parts.
+        recursive=adjacency.shape[0] < 50 * parts,
+        options=pymetis.Options(seed=0),
+    )
+    return np.asarray(result.vertex_part, np.int32)

@@ -1,0 +1,1 @@
+"""From seed nodes to blocks."""

@@ -1,0 +1,1 @@
+"""What is learned: batches, losses, metrics and predictions."""
