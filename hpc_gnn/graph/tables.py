@@ -50,9 +50,12 @@ def _rows(database: Any, path: Path) -> Any:
     )
     first, *others = (f"trim(coalesce({name}, ''), ' \t\u00a0')" for name in table.columns)
     rest_empty = " AND ".join(f"{cell} = ''" for cell in others) or "true"
-    # DuckDB does not split on spaces, so such a row arrives whole in its first cell.
-    cells = f"CASE WHEN {rest_empty} THEN regexp_split_to_array({first}, '\\s+') ELSE [{', '.join([first, *others])}] END"
-    wanted = f"NOT ({first} = '' AND {rest_empty}) AND {first}[1] NOT IN ('#', '%')"
+    # DuckDB splits neither on spaces nor, at times, rows of uneven length. Those arrive whole in their first cell.
+    marks = " ".join(f"WHEN contains({first}, '{mark}') THEN string_split({first}, '{mark}')" for mark in "\t;|,")
+    split = f"CASE {marks} ELSE regexp_split_to_array({first}, ' +') END"
+    unquoted = f"""[regexp_replace(trim(cell), '^"(.*)"$', '\\1') FOR cell IN {split}]"""
+    cells = f"CASE WHEN {rest_empty} THEN {unquoted} ELSE [{', '.join([first, *others])}] END"
+    wanted = f"NOT (trim({first}, ',;|') = '' AND {rest_empty}) AND {first}[1] NOT IN ('#', '%')"
     return table.filter(wanted).select(f"{cells} AS cells")
 
 

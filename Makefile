@@ -1,0 +1,53 @@
+PYTHON ?= python3
+RANKS ?= 8
+GRAPH ?= data/demo.h5
+OUT ?= runs/make-run
+ARGS ?= $(if $(filter data/demo.h5,$(GRAPH)),--epochs 8 --batch-size 128 --hidden 64 --fanout 5 10 --lr 0.01)
+PEERS ?= .venv-peers
+CONDA ?= $(shell command -v micromamba mamba conda | head -n 1)
+
+# The site's MPI is used where there is one, and the mpich wheel otherwise.
+EXTRAS := dev$(if $(filter-out $(CURDIR)/.venv/%,$(shell command -v mpirun)),,,mpich)
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Open MPI refuses more ranks than cores unless told.
+export OMPI_MCA_rmaps_base_oversubscribe := 1
+export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
+
+.PHONY: install run test lint bench
+
+install: .venv/installed
+
+.venv/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	touch $@
+
+data/demo.h5: | install
+	.venv/bin/hpc-gnn generate --nodes 5000 --edges 25000 --features 64 --out $@
+
+run: install $(filter data/demo.h5,$(GRAPH))
+	env mpirun -n $(RANKS) .venv/bin/hpc-gnn train link $(GRAPH) --out $(OUT) $(if $(filter runs/make-run,$(OUT)),--overwrite) $(ARGS)
+
+test: install
+	.venv/bin/pytest
+
+lint: install
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: install $(PEERS)/dgl/installed $(PEERS)/pyg/installed
+	.venv/bin/python jobs/bench/run.py --dgl $(PEERS)/dgl/bin/python --pyg $(PEERS)/pyg/bin/python $(BENCH)
+
+$(PEERS)/dgl/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet torch==2.2.1 dgl==2.1.0 torchdata==0.7.1 pydantic pyyaml pandas \
+		'numpy<2' 'scipy<1.14' 'setuptools<80'
+	touch $@
+
+$(PEERS)/pyg/installed:
+	$(if $(CONDA),,$(error PyG's sampler, pyg-lib, comes from conda-forge: install micromamba or conda first))
+	$(CONDA) create --yes --quiet --prefix $(abspath $(@D)) --channel conda-forge python=3.11 \
+		'pyg-lib=*=cpu*' pytorch_geometric 'pytorch=*=cpu*' scipy
+	touch $@

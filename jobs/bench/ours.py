@@ -1,0 +1,62 @@
+"""hpc-gnn's side of the benchmark, through the same code as `hpc-gnn train`."""
+
+import functools
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+import torch
+from protocol import fastest, serve, timed
+
+from hpc_gnn.comm.world import World
+from hpc_gnn.config import resolve
+from hpc_gnn.kernels import primitives
+from hpc_gnn.training import jobs, prepare
+from hpc_gnn.training.stepper import Stepper
+
+
+def products_alone(step: Callable[[], Any], repeats: int) -> list[float]:
+    """The dense products of one step and nothing else, by our routine or by torch's, whichever is faster."""
+    with (
+        mock.patch.object(primitives, "product", wraps=primitives.product) as product,
+        mock.patch.object(primitives, "inner", wraps=primitives.inner) as inner,
+    ):
+        step()
+    pairs = [(c.args[0], c.args[1].T if c.kwargs.get("turn") else c.args[1]) for c in product.call_args_list]
+    pairs += [(c.args[0].T, c.args[1]) for c in inner.call_args_list]
+
+    def by_ours() -> None:
+        for call in product.call_args_list:
+            primitives.product(*call.args[:2], None, torch.float32, **call.kwargs)
+        for call in inner.call_args_list:
+            primitives.inner(*call.args)
+
+    def by_torch() -> None:
+        for left, right in pairs:
+            left @ right
+
+    with torch.no_grad():
+        return timed(fastest([by_ours, by_torch]), repeats)
+
+
+def main(case: dict[str, Any]) -> None:
+    with World() as world:
+        given = {"recipe": "paper", "method": "splpg-plus", "batch_size": case["batch"] // world.size}
+        options = resolve(given | {"precision": "fp32", "device": "cpu", "threads": case["threads"]})
+        device = jobs.claim_hardware(world, options)
+        files = world.on_root(lambda: prepare.for_training("link", case["graph"], None, options, world.size))
+        task = jobs.open_task(world, "link", files, options, device)
+        stepper = Stepper(world, task, options)
+
+        def steps(repeats: int) -> list[float]:
+            stepper.step()  # its batch was sampled while this worker was idle
+            return timed(stepper.step, repeats)
+
+        works = {"step": steps, "products": functools.partial(products_alone, stepper.step)}
+        serve(works, world.rank == 0, lambda request: world.on_root(lambda: request))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

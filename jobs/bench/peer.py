@@ -1,0 +1,76 @@
+"""What the DGL and PyG workers share: the data, the decoder, and data parallelism over gloo on loopback."""
+
+import datetime
+import itertools
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from protocol import HIDDEN, fastest, serve, timed
+from torch import Tensor, distributed, nn
+from torch.nn import functional
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.case = case = json.loads(sys.argv[1])
+        self.rank, self.size = case["rank"], case["processes"]
+        torch.set_num_threads(case["threads"])
+        torch.manual_seed(self.rank)
+        if self.size > 1:
+            os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+            meeting, patience = f"file://{case['meeting']}", datetime.timedelta(hours=1)
+            distributed.init_process_group("gloo", meeting, patience, self.size, self.rank)
+        with np.load(case["arrays"]) as arrays:
+            self.data = {name: torch.from_numpy(arrays[name]) for name in arrays}
+        self.x = self.data["x"]
+        edges = self.data.pop("edges").long().T
+        self.edges = torch.cat([edges, edges.flip(0)], dim=1)  # edge i's reverse is edge i + len / 2
+
+    def share(self, value: Any) -> Any:
+        values = [value]
+        if self.size > 1:
+            distributed.broadcast_object_list(values)
+        return values[0]
+
+    def adam(self, model: nn.Module, lr: float) -> torch.optim.Optimizer:
+        try:
+            return torch.optim.Adam(model.parameters(), lr, fused=True)
+        except RuntimeError:  # older releases fuse it on GPUs only
+            return torch.optim.Adam(model.parameters(), lr, foreach=True)
+
+    def serve_link(self, encoders: list[nn.Module], loader: Iterable[Any]) -> None:
+        """An encoder maps a batch to the embeddings of its sources, targets and negatives. The fastest is timed."""
+        batches = itertools.chain.from_iterable(itertools.repeat(loader))
+        step = fastest([self._link_step(encoder, batches) for encoder in encoders], self.share)
+        serve({"step": lambda repeats: timed(step, repeats)}, self.rank == 0, self.share)
+
+    def _link_step(self, encoder: nn.Module, batches: Iterator[Any]) -> Callable[[], None]:
+        model: nn.Module = _LinkModel(encoder)
+        if self.size > 1:
+            model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+        optimiser = self.adam(model, 0.001)
+
+        def step() -> None:
+            optimiser.zero_grad()
+            model(next(batches)).backward()
+            optimiser.step()
+
+        return step
+
+
+class _LinkModel(nn.Module):
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+        hidden = [layer for _ in range(2) for layer in (nn.Linear(HIDDEN, HIDDEN), nn.ReLU(inplace=True))]
+        self.decoder = nn.Sequential(*hidden, nn.Linear(HIDDEN, 1))
+
+    def forward(self, batch: Any) -> Tensor:
+        sources, targets, negatives = self.encoder(batch)
+        logits = self.decoder(torch.cat([sources * targets, sources * negatives]))[:, 0]
+        return functional.binary_cross_entropy_with_logits(logits, (torch.arange(len(logits)) < len(sources)).float())

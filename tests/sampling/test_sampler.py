@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from support import CPU, community_graph, load_part, original_ids
+
+from hpc_gnn.sampling.edges import LocalEdges
+from hpc_gnn.sampling.hops import Hops
+from hpc_gnn.sampling.sampler import Sampler
+
+VIEWS = ["nothing", "one hop", "sparsified", "everything"]
+
+
+def directed(graph):
+    return {pair for u, v in graph.edges.tolist() for pair in ((u, v), (v, u))}
+
+
+def block_edges(block):
+    """(destination, source) by original id."""
+    lists = block.adjacency
+    targets = block.ids[: lists.destinations].repeat_interleave(lists.counts)
+    return list(zip(targets.tolist(), block.ids[lists.indices].tolist()))
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_rank_sees_what_its_method_allows(world, folder, view):
+    graph = community_graph()
+    part = load_part(world, folder, graph, view)
+    own, edges = set(part.original.tolist()), directed(graph)
+    touching = {(u, v) for u, v in edges if u in own or v in own}
+    nodes = np.arange(300, dtype=np.int32)
+    if view in ("nothing", "one hop"):
+        reach = own if view == "nothing" else own | {u for u, _ in touching}
+        nodes = nodes[np.isin(original_ids(part), list(reach))]
+    seen = block_edges(Hops(part, None, True).hop(nodes)[0])
+    assert len(seen) == len(set(seen))
+    if view == "sparsified":
+        assert touching <= set(seen) <= edges
+        assert world.size == 1 or 0.2 < len(set(seen) - touching) / len(edges - touching) < 0.6
+    else:
+        inner = {(u, v) for u, v in edges if u in own and v in own}
+        assert set(seen) == {"nothing": inner, "one hop": touching, "everything": edges}[view]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_the_batchs_edges_are_in_no_block_and_no_degree(world, folder, view):
+    graph = community_graph()
+    part = load_part(world, folder, graph, view)
+    negatives = "local" if view in ("nothing", "one hop") else "global"
+    batch = LocalEdges(part, 100, negatives, 0).batch(0)
+    pairs = original_ids(part)[batch.triples[:2]].T.tolist()
+    left = directed(graph) - {pair for u, v in pairs for pair in ((u, v), (v, u))}
+    degrees = np.bincount([u for u, _ in left], minlength=300)
+    sample = Sampler(Hops(part, None, True), (3, -1), 0, CPU).sample(batch.triples.ravel(), 0, batch.hidden)
+    assert pairs and (negatives == "global" or part.owns(batch.triples[2]).all())
+    for block in sample.blocks:
+        assert set(block_edges(block)) <= left
+        assert np.array_equal(block.degrees, degrees[block.ids])
+    if view == "everything":
+        seeds = sample.blocks[-1]
+        assert np.array_equal(seeds.adjacency.counts, seeds.destination_rows(seeds.degrees).clamp(max=3))
+
+
+def test_an_epoch_visits_each_edge_once_in_each_direction(world, folder):
+    graph = community_graph()
+    part = load_part(world, folder, graph, "everything")
+    edges, ids, orders = LocalEdges(part, 70, "global", 0), original_ids(part), []
+    for epoch in range(2):
+        batches = [edges.batch(epoch * edges.steps + turn) for turn in range(edges.steps)]
+        triples = np.concatenate(world.gather_all(np.concatenate([ids[batch.triples].T for batch in batches])))
+        assert sorted(map(tuple, triples[:, :2].tolist())) == sorted(directed(graph))
+        assert sum(batch.total for batch in batches) == 2400 and len(set(triples[:, 2])) > 290
+        orders.append(triples[:, 0])
+    assert not np.array_equal(*orders)
+
+
+def test_samples_do_not_depend_on_the_number_of_ranks(world, alone, folder, tmp_path):
+    graph, found = community_graph(), []
+    for part in load_part(world, folder, graph, "everything"), load_part(alone, tmp_path, graph):
+        sample = Sampler(Hops(part, None, True), (2, 3), 7, CPU).sample(part.renumber(np.arange(20)), 5)
+        found.append([block_edges(block) for block in sample.blocks])
+    assert found[0] == found[1]

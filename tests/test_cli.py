@@ -1,0 +1,130 @@
+"""The product as users start it."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import SMALL_MODEL, cli, community_graph, flags, mpirun, tcp_hosts
+
+from hpc_gnn.cli import main
+from hpc_gnn.comm.runtime import MPI
+from hpc_gnn.graph.store import write_graph
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    graph = community_graph()
+    write_graph(graph, tmp_path / "g.h5")
+    np.savetxt(tmp_path / "edges.csv", graph.edges, "%d", ",", header="source,target", comments="")
+    np.save(tmp_path / "x.npy", graph.features)
+    np.save(tmp_path / "short.npy", graph.features[:200])
+    np.save(tmp_path / "nan.npy", graph.features * np.nan)
+    (tmp_path / "cut.h5").write_bytes((tmp_path / "g.h5").read_bytes()[:5000])
+    (tmp_path / "pairs.csv").write_text("source,target\n299,0\n5,6\n0,299\n5,5\n")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def run(capsys, text):
+    assert main(text.split()) == 0
+    return capsys.readouterr().out
+
+
+def test_from_an_edge_list_to_scores(files, capsys):
+    done = cli(3, "train", "link", "edges.csv", "--features", "x.npy", "--out", "run", "--epochs", 2, *flags(SMALL_MODEL))
+    assert done.returncode == 0 and done.stdout.count("preparing") == 1, done.stderr
+    result = json.loads(Path("run/result.json").read_text())
+    assert result["ranks"] == len(result["peak_memory_bytes"]) == 3
+    assert set(result["seconds"]) == {"prepare", "train", "evaluate", "total"}
+
+    Path("edges.csv").unlink()
+    Path("run").rename("moved")
+    assert cli(2, "predict", "moved", "--pairs", "pairs.csv", "--out", "two.csv").returncode == 0
+    assert run(capsys, "predict moved --pairs pairs.csv --out one.csv") == "wrote 4 rows to one.csv\n"
+    one, two = (np.loadtxt(name, delimiter=",", skiprows=1) for name in ("one.csv", "two.csv"))
+    assert Path("two.csv").read_text().startswith("source,target,score\n299,0,0.")
+    assert two == pytest.approx(one, abs=1e-6) and one[0, 2] == pytest.approx(one[2, 2])
+    assert json.loads(run(capsys, "evaluate moved --json"))["test"] == pytest.approx(result["test"], abs=1e-4)
+
+    Path("far.csv").write_text("1,300\n")
+    for arguments, message in [
+        ("--pairs far.csv --out s.csv", "names node 300 in data row 1"),
+        ("--pairs pairs.csv --out pairs.csv", "is the --pairs file"),
+        ("--pairs pairs.csv --out moved/model.h5", "part of the run"),
+    ]:
+        assert main(f"predict moved {arguments}".split()) == 1 and message in capsys.readouterr().err
+
+
+def test_generate_info_and_partition(files, capsys):
+    run(capsys, "generate --nodes 500 --edges 2000 --features 9 --out new.h5")
+    info = json.loads(run(capsys, "info new.h5 --json"))
+    assert (info["nodes"], info["edges"], info["features"]) == (500, 2000, 9)
+    text = run(capsys, "partition new.h5 --ranks 4")
+    assert all(word in text for word in ("cut", "balance", "memory")) and len(text.splitlines()) == 7
+    assert main(["generate", "--nodes", "9", "--edges", "9", "--features", "9", "--out", "new.h5"]) == 1
+
+
+def test_the_command_line_outranks_the_config_file(files, capsys):
+    Path("options.toml").write_text("hidden = 8\nmax-steps = 5\nfanout = [2, 2]\n")
+    assert run(capsys, "train link g.h5 --out run --config options.toml --max-steps 1 --quiet") == ""
+    assert {"hidden = 8", "max_steps = 1", "layers = 2"} <= set(Path("run/config.toml").read_text().splitlines())
+
+
+@pytest.mark.skipif(MPI.get_vendor()[0] != "MPICH", reason="only MPICH can act as several hosts")
+@pytest.mark.parametrize("sparse_features", [False, True])
+def test_shared_memory_and_rma_give_the_same_losses_and_bytes(files, sparse_features):
+    write_graph(community_graph(sparse_features=sparse_features), files / "g.h5")
+    logs = []
+    for hosts in 1, 2:
+        arguments = ["train", "link", "g.h5", "--out", hosts, "--epochs", 3, "--batch-size", 64, *flags(SMALL_MODEL)]
+        done = cli(4, *arguments, env=tcp_hosts(hosts))
+        assert f"4 ranks on {hosts} host" in done.stdout, done.stderr
+        logs.append([json.loads(line) for line in Path(f"{hosts}/metrics.jsonl").read_text().splitlines()])
+    for shared, remote in zip(*logs, strict=True):
+        assert remote["loss"] == pytest.approx(shared["loss"], rel=1e-6) and remote["bytes"] == shared["bytes"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("absent.csv", "absent.csv is neither a file nor"),
+        ("cut.h5", "cut.h5 is damaged"),
+        ("edges.csv --features nan.npy", "nan.npy has NaN"),
+        ("edges.csv --features short.npy", "short.npy has 200 rows"),
+        ("g.h5 --batch-size 0", "--batch-size must be at least 1"),
+        ("g.h5 --fast", "unrecognized arguments: --fast"),
+    ],
+)
+def test_bad_input_ends_all_ranks_with_one_message(files, arguments, message):
+    done = cli(2, "train", "link", *arguments.split(), "--out", "run", timeout=60)
+    assert done.returncode == 1 and done.stderr.count("error:") == 1
+    assert message in done.stderr and "Traceback" not in done.stderr and not Path("run").exists()
+
+
+FAILING_RANK = """
+import sys, time
+import hpc_gnn
+from hpc_gnn.tasks.link import LinkTask
+from mpi4py import MPI
+
+def failing(task, step, batch=LinkTask.batch):
+    if step == 3 and MPI.COMM_WORLD.rank == 1:
+        print(time.time(), flush=True)
+        raise RuntimeError("the disk caught fire")
+    return batch(task, step)
+
+LinkTask.batch = failing
+hpc_gnn.train("link", sys.argv[1], "run", hidden=8, quiet=True)
+"""
+
+
+def test_one_failing_rank_ends_the_job(files):
+    done = mpirun(3, "-c", FAILING_RANK, files / "g.h5", timeout=90)
+    assert done.returncode not in (0, 124) and time.time() - float(done.stdout.split()[0]) < 15
+    assert done.stderr.count("RuntimeError: the disk caught fire") == 1 and "rank 1" in done.stderr
+    for process in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            assert str(files).encode() not in process.read_bytes()

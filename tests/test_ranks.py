@@ -1,0 +1,33 @@
+"""Runs every test that takes the `world` fixture again, on many ranks."""
+
+import os
+from pathlib import Path
+
+import pytest
+from support import ROOT, mpirun, tcp_hosts
+
+from hpc_gnn.comm.runtime import MPI
+
+mpich_only = pytest.mark.skipif(MPI.get_vendor()[0] != "MPICH", reason="only MPICH can act as several hosts")
+
+
+def run_pytest(ranks, **settings):
+    done = mpirun(ranks, "-m", "pytest", ROOT / "tests", "-m", "ranks", "-qx", "-p", "no:cacheprovider", timeout=400, **settings)
+    assert done.returncode == 0, done.stderr[-6000:] + done.stdout[-2000:]
+    assert done.stdout.count(" passed") == ranks
+
+
+@pytest.mark.parametrize("ranks", [2, 8])
+def test_on_one_host(ranks):
+    run_pytest(ranks)
+
+
+@mpich_only
+def test_on_two_hosts_over_tcp():
+    run_pytest(3, env=tcp_hosts(2))
+
+
+@pytest.mark.skipif("HPC_GNN_TEST_OPENMPI" not in os.environ, reason="HPC_GNN_TEST_OPENMPI names no Open MPI prefix")
+def test_on_open_mpi():
+    prefix = Path(os.environ["HPC_GNN_TEST_OPENMPI"]).absolute()
+    run_pytest(3, launcher=prefix / "bin/mpirun", env={"MPI4PY_LIBMPI": str(prefix / "lib/libmpi.so.40")})

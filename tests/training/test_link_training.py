@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from support import SMALL_MODEL, community_graph, open_task, random_graph, stored
+
+import hpc_gnn
+from hpc_gnn import UserError
+from hpc_gnn.comm.runtime import MPI
+from hpc_gnn.config import METHODS
+from hpc_gnn.graph.graph import Graph
+from hpc_gnn.training.stepper import Stepper
+
+
+def train(graph, out, **options):
+    return hpc_gnn.train("link", graph, out, quiet=True, **SMALL_MODEL | {"lr": 0.02} | options)
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+@pytest.mark.parametrize(("method", "model"), [*((method, "sage") for method in METHODS), ("splpg", "gcn")])
+def test_every_method_learns_and_evaluates_alike_on_one_rank(world, folder, method, model):
+    graph = stored(world, folder, community_graph(800, 4000, sparse_features=model == "gcn"))
+    result = train(graph, folder / "run", method=method, model=model, epochs=3, batch_size=640 // world.size)
+    assert result["test"]["auc"] > (0.6 if METHODS[method].negatives == "local" else 0.72)
+    assert result == json.loads((folder / "run/result.json").read_text())
+    assert [line["epoch"] for line in lines(folder / "run/metrics.jsonl")] == [1, 2, 3]
+    fetches = world.size > 1 and METHODS[method].view in ("sparsified", "everything")
+    assert (result["bytes_per_epoch"]["features"] > 0) == fetches
+    again = world.on_root(lambda: hpc_gnn.evaluate(folder / "run", comm=MPI.COMM_SELF))
+    assert again["test"] == pytest.approx(result["test"], abs=1e-4)
+
+
+def test_nothing_leaks_on_a_random_graph(world, folder):
+    graph = stored(world, folder, random_graph(1000, 8000, 16))
+    assert train(graph, folder / "run", epochs=3, batch_size=1000 // world.size)["test"]["auc"] == pytest.approx(0.5, abs=0.045)
+
+
+def test_the_summed_gradient_is_that_of_the_mean_loss(world, folder):
+    task, options = open_task(world, stored(world, folder, community_graph()), batch_size=50)
+    own = task.loss(task.batch(0))
+    losses, grads = zip(*world.gather_all((own.item(), torch.autograd.grad(own, task.model.decoder.last.bias)[0].item())))
+    stepper = Stepper(world, task, options)
+    assert stepper.step().loss == pytest.approx(sum(losses)) == pytest.approx(np.log(2), abs=0.1)
+    assert stepper.flat.gradient[-16].item() == pytest.approx(sum(grads), abs=1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_parts_with_uneven_or_no_edges_end_with_equal_weights(world, folder, method):
+    """A few small cliques among isolated nodes: most parts have no edges, ghosts or test pairs."""
+    edges = [(u, v) for base, size in ((0, 5), (10, 4)) for u in range(base, base + size) for v in range(u + 1, base + size)]
+    graph = Graph(200, np.array(edges, np.int32), random_graph(200).features)
+    task, options = open_task(world, stored(world, folder, graph), method=method, batch_size=1)
+    stepper = Stepper(world, task, options)
+    before = stepper.flat.weights.clone()
+    assert all(np.isfinite(stepper.step().loss) for _ in range(task.steps + 1))
+    assert len(set(world.gather_all(stepper.flat.weights.numpy().tobytes()))) == 1
+    assert not torch.equal(stepper.flat.weights, before) and 0 <= task.evaluate("test")["test"]["auc"] <= 1
+
+
+def test_limits_stop_all_ranks_and_keep_the_best_model(world, folder):
+    graph = stored(world, folder, community_graph())
+    result = train(graph, folder / "steps", max_steps=7, eval_every=3, batch_size=4)
+    validations = lines(folder / "steps/validations.jsonl")
+    assert [line["step"] for line in validations] == [3, 6, 7]
+    assert (result["stopped_by"], result["epoch_extrapolated"]) == ("max-steps", True)
+    best = max(validations, key=lambda line: (line["hits@100"], line["auc"]))
+    assert (result["best_step"], result["valid"]["auc"]) == (best["step"], best["auc"])
+    assert train(graph, folder / "time", max_time=0.2, epochs=10**6, patience=0)["stopped_by"] == "max-time"
+    result = train(graph, folder / "patience", lr=1e-30, eval_every=1, patience=2)
+    assert (result["stopped_by"], result["steps"], result["best_step"]) == ("patience", 3, 1)
+
+
+def test_a_diverging_loss_is_every_ranks_error(world, folder):
+    with pytest.raises(UserError, match=r"the loss became (nan|inf) at step 2.*best model so far is kept"):
+        train(stored(world, folder, community_graph()), folder / "run", lr=1e18, eval_every=1)
+
+
+def test_a_run_folder_is_never_overwritten_by_accident(world, folder):
+    graph = stored(world, folder, community_graph())
+    first = train(graph, folder / "run", max_steps=1)
+    with pytest.raises(UserError, match="already holds a run"):
+        train(graph, folder / "run", max_steps=2)
+    with pytest.raises(UserError, match="neither a file nor"):
+        train(folder / "absent.h5", folder / "run", overwrite=True)
+    with pytest.raises(UserError, match="neither an empty folder nor a run"):
+        train(graph, folder, overwrite=True)
+    assert json.loads((folder / "run/result.json").read_text()) == first
+    assert train(folder / "run/graph.h5", folder / "run", max_steps=2, overwrite=True)["steps"] == 2
+
+
+def test_the_paper_recipe_learns_cora(needs_data, tmp_path):
+    needs_data("Cora/raw")
+    result = hpc_gnn.train("link", "cora", tmp_path / "run", recipe="paper", batch_size=1024, epochs=8, quiet=True)
+    assert result["test"]["hits@100"] > 0.7
