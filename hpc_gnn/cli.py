@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn, get_args, get_origin
 
 from hpc_gnn import __version__, api
-from hpc_gnn.config import FIELDS, flag
+from hpc_gnn.config import FIELDS, RECIPES, flag
 from hpc_gnn.errors import UserError
 from hpc_gnn.reporting import summaries
 from hpc_gnn.reporting.units import counted
@@ -20,19 +20,26 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
-    def add_graph(self) -> None:
-        self.add_argument("graph", metavar="GRAPH", help="a data set's name, an HDF5 graph or an edge list")
-        self.add_argument("--features", metavar="X.npy", help="node features; row i belongs to node i")
+    def add_graph(self, name: str = "graph", text: str = "a data set's name, an HDF5 graph or an edge list") -> None:
+        self.add_argument(name, metavar="GRAPH", help=text)
+        for file, meaning in api.INPUTS.items():
+            self.add_argument(flag(file), metavar="FILE.npy", help=meaning)
 
     def add_options(self, marked: str | None = None) -> None:
         """The fields of `Options`, or those of them that are `marked`."""
         for name, option in FIELDS.items():
-            if marked is None or option.metadata[marked]:
-                many, choices = get_origin(option.type) is tuple, option.metadata.get("choices")
-                kind: Any = get_args(option.type)[0] if many else option.type
-                text = option.metadata["help"] + ("" if option.default in ("", ()) else f" (default: {option.default})")
-                shown = "|".join(choices) if choices else {int: "N", float: "X", str: "PATH"}[kind]
-                self.add_argument(flag(name), type=kind, nargs="+" if many else None, metavar=shown, help=text)
+            if marked is not None and not option.metadata[marked]:
+                continue
+            text, for_nodes = option.metadata["help"], RECIPES["node"]["default"].get(name)
+            if option.type is bool:
+                self.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=text)
+                continue
+            if option.default not in ("", ()):
+                text += f" (default: {option.default}{'' if for_nodes is None else f'; for nodes {for_nodes}'})"
+            many, choices = get_origin(option.type) is tuple, option.metadata.get("choices")
+            kind: Any = get_args(option.type)[0] if many else option.type
+            shown = "|".join(choices) if choices else {int: "N", float: "X", str: "PATH"}[kind]
+            self.add_argument(flag(name), type=kind, nargs="+" if many else None, metavar=shown, help=text)
         if marked != "job":
             self.add_argument("--config", metavar="FILE.toml", help="options from a file; the command line wins")
 
@@ -46,26 +53,29 @@ def _parser() -> _Parser:
         return commands.add_parser(name, help=text, description=text)
 
     train = command("train", "train a model into a run folder")
-    train.add_argument("task", choices=api.TASKS, help="what to learn")
+    train.add_argument("task", choices=RECIPES, help="what to learn")
     train.add_graph()
     train.add_argument("--out", required=True, metavar="RUN", help="the run folder to make")
     train.add_argument("--overwrite", action="store_true", help="replace a run that is in that folder")
     train.add_argument("--quiet", action="store_true", help="print nothing but errors")
     train.add_options()
 
-    predict = command("predict", "score pairs with a run's model, using all known edges")
-    predict.add_argument("run", metavar="RUN")
-    predict.add_argument("--pairs", required=True, metavar="FILE", help="a table of source and target ids")
-    predict.add_argument("--out", required=True, metavar="FILE", help="the CSV file to write")
-    predict.add_options("job")
-
-    evaluate = command("evaluate", "score a run's model on its validation and test sets")
-    evaluate.add_argument("run", metavar="RUN")
-    evaluate.add_options("job")
+    predict = command("predict", "write link scores, node classes or embeddings, using all known edges")
+    evaluate = command("evaluate", "score a run's model on the validation and test sets")
+    predict.add_argument(
+        "--out", required=True, metavar="FILE", help=".csv, .tsv, .csv.gz, .parquet; .npy for embeddings"
+    )
+    predict.add_argument("--pairs", metavar="FILE", help="a table of source and target ids to score")
+    predict.add_argument("--embeddings", action="store_true", help="write every node's embedding")
+    for user in predict, evaluate:
+        user.add_argument("run", metavar="RUN", help="a folder that `train` made")
+        user.add_graph("--graph", "another graph with the same features, in place of the run's")
+        user.add_options("job")
 
     partition = command("partition", "prepare shards ahead of a job")
     partition.add_graph()
     partition.add_argument("--ranks", required=True, type=int, metavar="N", help="ranks of the job to come")
+    partition.add_argument("--task", choices=RECIPES, help="of the job to come (default: link)")
     partition.add_options("shards")
 
     info = command("info", "describe a graph")

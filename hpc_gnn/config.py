@@ -29,13 +29,20 @@ METHODS = {
     "splpg-plus": Method("everything", "global"),
     "splpg-minus": Method("one hop", "local"),
     "splpg-minus-minus": Method("nothing", "local"),
+    "exact": Method("owners", "global"),
 }
+MODELS = ("sage", "sage-max", "sage-lstm", "gcn", "gat", "gatv2", "gin", "mpnn")
 
-# What each recipe changes from the defaults that `Options` declares.
-RECIPES: dict[str, dict[str, Any]] = {
-    "default": {},
-    "paper": {"patience": 0},
+# What each task's recipes change from the defaults that `Options` declares.
+_NODE = {
+    "method": "exact", "model": "gcn", "layers": 2, "hidden": 64, "heads": 8, "batch_size": 0, "lr": 0.01,
+    "weight_decay": 5e-4, "dropout": 0.6, "input_dropout": 0.6, "attention_dropout": 0.6, "epochs": 300, "patience": 100,
+}  # fmt: skip
+RECIPES: dict[str, dict[str, dict[str, Any]]] = {
+    "link": {"default": {}, "paper": {"patience": 0}},
+    "node": {"default": _NODE},
 }
+_NODE_BATCH = 512  # where sampling is asked for without a batch size
 
 
 def _option(default: Any, help: str, *, shards: bool = False, job: bool = False, **limits: Any) -> Any:
@@ -48,24 +55,41 @@ class Options:
     """The settings of a run. On the command line, `batch_size` is `--batch-size`."""
 
     method: str = _option("splpg", "how training is spread over the ranks", choices=METHODS, shards=True)
-    recipe: str = _option("default", "a named set of defaults for the other options", choices=RECIPES)
+    recipe: str = _option("default", "a named set of defaults for the other options", choices=RECIPES["link"])
+    partitioner: str = _option(
+        "metis", "how nodes are assigned to ranks", choices=("metis", "louvain", "random"), shards=True
+    )
+    ghosts: str = _option("exact", "other ranks' activations in exact training: fresh, old copies or none",
+                          choices=("exact", "stale", "none"), shards=True)  # fmt: skip
+    refresh_every: int = _option(5, "steps between refreshes of stale ghosts", least=1)
     alpha: float = _option(0.15, "edges drawn by the sparsifier, per directed edge of a part", above=0, most=100,
                            shards=True)  # fmt: skip
+    split: str = _option("given", "for nodes: the graph's own split if it has one, or a random one",
+                         choices=("given", "random"), shards=True)  # fmt: skip
     valid_share: float = _option(0.1, "share held out for validation", above=0, below=1, shards=True)
     test_share: float = _option(0.1, "share held out for the test", above=0, below=1, shards=True)
     eval_negatives: int = _option(3, "negatives per positive in each evaluation pool", least=1, shards=True)
     split_seed: int = _option(0, "seed of the split and the sparsifier", least=0, shards=True)
 
-    model: str = _option("sage", "kind of layer", choices=("sage", "gcn"))
+    model: str = _option("sage", "kind of layer", choices=MODELS, shards=True)
     layers: int = _option(3, "message-passing layers", least=1, most=64)
     hidden: int = _option(256, "width of the layers", least=1, most=65536)
     fanout: tuple[int, ...] = _option(
-        (), "neighbours sampled per hop, outwards from the seeds; -1 takes all (default: 5 10 25 for sage, else all)",
+        (), "neighbours sampled per hop, outwards from the seeds; -1 takes all (default: 5 10 25 for sage links and node batches, else all)",
         least=-1, most=2**31 - 1,
     )  # fmt: skip
+    heads: int = _option(4, "attention heads, which share a layer's width", least=1)
+    norm: str = _option("none", "normalisation after each hidden layer", choices=("none", "batch", "layer"))
+    residual: bool = _option(False, "add each hidden layer's input to its output, from the second on")
+    dropout: float = _option(0.0, "share of hidden activations dropped", least=0, below=1)
+    input_dropout: float = _option(0.0, "share of input features dropped", least=0, below=1)
+    attention_dropout: float = _option(0.0, "share of attention weights dropped", least=0, below=1)
+    checkpoint_layers: bool = _option(False, "save memory by computing each layer again in the backward pass")
 
-    batch_size: int = _option(256, "training items per rank and step", least=1)
+    batch_size: int = _option(256, "training items per rank and step; 0 trains nodes on the whole graph", least=0)
+    batches: str = _option("random", "how a batch's nodes are drawn", choices=("random", "clusters"))
     lr: float = _option(0.001, "Adam's learning rate", above=0)
+    weight_decay: float = _option(0.0, "L2 penalty on the weights", least=0)
     epochs: int = _option(100, "stop after this many epochs", least=1)
     max_steps: int = _option(0, "stop after this many steps; 0 for no limit", least=0)
     max_time: float = _option(0.0, "stop after this many seconds of training; 0 for no limit", least=0)
@@ -83,7 +107,7 @@ class Options:
 
     @property
     def view(self) -> View:
-        return METHODS[self.method].view
+        return "nothing" if self.ghosts == "none" else METHODS[self.method].view
 
     def to_toml(self) -> str:
         """The options that define the run, in the form that `--config` reads."""
@@ -106,20 +130,49 @@ def read_config(path: Path) -> dict[str, Any]:
     return {name.replace("-", "_").lower(): value for name, value in settings.items()}
 
 
-def resolve(given: Mapping[str, Any]) -> Options:
-    """Check the options that a user gave, and fill in the rest from the recipe."""
+def resolve(task: str, given: Mapping[str, Any]) -> Options:
+    """Check the options that a user gave, and fill in the rest from the task's recipe."""
+    if task not in RECIPES:
+        raise UserError(f"the task must be one of {', '.join(RECIPES)}, not {task!r}.")
     chosen = {name: _checked(name, value) for name, value in given.items()}
+    recipe = chosen.get("recipe", Options.recipe)
+    if recipe not in RECIPES[task]:
+        raise UserError(f"--recipe {recipe} is for links. For {task}s there is: {', '.join(RECIPES[task])}.")
     if chosen.get("fanout"):
         chosen.setdefault("layers", len(chosen["fanout"]))
-    options = Options(**RECIPES[chosen.get("recipe", Options.recipe)] | chosen)
+    if task == "node" and (set(chosen.get("fanout", ())) - {-1} or chosen.get("batches") == "clusters"):
+        chosen.setdefault("batch_size", _NODE_BATCH)
+    options = Options(**RECIPES[task][recipe] | chosen)
     if not options.fanout:
-        sampled = (5, 10, *[25] * options.layers) if options.model == "sage" else (-1,) * options.layers
-        options = dataclasses.replace(options, fanout=sampled[: options.layers])
-    if len(options.fanout) != options.layers:
-        raise UserError(f"--fanout has {len(options.fanout)} values for {options.layers} layers. Give one per layer.")
-    if options.valid_share + options.test_share >= 1:
-        raise UserError("--valid-share and --test-share leave nothing to train on. Their sum must be below 1.")
+        sampled = options.batch_size if task == "node" else options.model.startswith("sage")
+        fanout = (5, 10, *[25] * options.layers) if sampled else (-1,) * options.layers
+        options = dataclasses.replace(options, fanout=fanout[: options.layers])
+    for broken, message in _conflicts(task, options):
+        if broken:
+            raise UserError(message)
     return options
+
+
+def _conflicts(task: str, o: Options) -> list[tuple[bool, str]]:
+    return [
+        (len(o.fanout) != o.layers, f"--fanout has {len(o.fanout)} values for {o.layers} layers. Give one per layer."),
+        (o.valid_share + o.test_share >= 1, "--valid-share and --test-share leave nothing to train on. Lower them."),
+        (o.model.startswith("gat") and o.hidden % o.heads > 0, f"--hidden must be a multiple of --heads, {o.heads}."),
+        (task == "link" and not o.batch_size, "--batch-size must be at least 1 for links."),
+        (
+            task == "node" and o.method != "exact",
+            f"--method {o.method} is for links. For nodes, choose among --ghosts.",
+        ),
+        (o.ghosts != "exact" and o.method != "exact", f"--ghosts needs --method exact: {o.method} has no ghosts."),
+        (
+            task == "link" and o.ghosts == "stale",
+            "--ghosts stale is for nodes: old activations would give away the batch's hidden edges.",
+        ),
+        (
+            not o.batch_size and (set(o.fanout) != {-1} or o.batches != "random"),
+            "--batch-size 0 trains on the whole graph, so it takes neither --fanout nor --batches.",
+        ),
+    ]
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -13,42 +13,55 @@ from numba import types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-Bools = Annotated[np.ndarray, types.boolean[::1]]
-Int32s = Annotated[np.ndarray, types.int32[::1]]
-Int64s = Annotated[np.ndarray, types.int64[::1]]
-Floats = Annotated[np.ndarray, types.float32[::1]]
-Doubles = Annotated[np.ndarray, types.float64[::1]]
-Int64Table = Annotated[np.ndarray, types.int64[:, ::1]]
-Words = Annotated[np.ndarray, types.int32[:, ::1]]
-Column = Annotated[np.ndarray, types.float32[:]]
-Matrix = Annotated[np.ndarray, types.float32[:, :]]  # rows may lie apart, but each row is contiguous
+# A caller may pass a NumPy array, a CPU tensor, or None for an empty array.
+Bools = Annotated[Any, types.boolean[::1]]
+Int32s = Annotated[Any, types.int32[::1]]
+Int64s = Annotated[Any, types.int64[::1]]
+Floats = Annotated[Any, types.float32[::1]]
+Doubles = Annotated[Any, types.float64[::1]]
+Int32Table = Annotated[Any, types.int32[:, ::1]]
+Int64Table = Annotated[Any, types.int64[:, ::1]]
+Table = Annotated[Any, types.float32[:, ::1]]
+Matrix = Annotated[Any, types.float32[:, :]]  # rows may lie apart, but each row is contiguous
 
 _SCALARS = {int: types.int64, float: types.float32, bool: types.boolean}
 
 
-def kernel(*, parallel: bool = False) -> Callable[[Function], Function]:
-    """Compile a function that Python calls. It releases the GIL, so that MPI and prefetching go on meanwhile."""
+def kernel(*, parallel: bool = False, reorder: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile a function that Python calls. It releases the GIL, so that MPI and prefetching go on meanwhile.
 
-    def declare(function: Function) -> Function:
+    A first parameter named `threads` is filled in. `reorder` lets the compiler vectorise sums.
+    """
+
+    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
+        parameters = inspect.signature(function).parameters
+        signature = tuple(_SCALARS.get(p.annotation) or p.annotation.__metadata__[0] for p in parameters.values())
+        absent = [np.empty((0,) * t.ndim, str(t.dtype)) if isinstance(t, types.Array) else None for t in signature]
+        settings = {"parallel": parallel, "fastmath": {"reassoc", "contract", "nsz"} if reorder else False}
+
         @functools.cache
         def compiled() -> Any:
-            hints = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
-            signature = tuple(_SCALARS.get(hint) or hint.__metadata__[0] for hint in hints)
             # Ranks take turns, so that one compiles and the rest find its work in the cache.
             with open(inspect.getfile(function), "rb") as source:
                 with suppress(OSError):  # without locks, each rank compiles for itself
                     fcntl.flock(source, fcntl.LOCK_EX)
-                return numba.njit(signature, cache=True, nogil=True, parallel=parallel, error_model="numpy")(function)
+                return numba.njit(signature, cache=True, nogil=True, error_model="numpy", **settings)(function)
 
         @functools.wraps(function)
         def call(*arguments: Any) -> Any:
-            return compiled()(*arguments)
+            if "threads" in parameters:
+                arguments = (numba.get_num_threads(), *arguments)
+            return compiled()(*map(_plain, arguments, absent))
 
-        return cast(Function, call)
+        return call
 
     return declare
 
 
+def _plain(argument: Any, absent: Any) -> Any:
+    return absent if argument is None else argument.detach().numpy() if hasattr(argument, "detach") else argument
+
+
 def inline(function: Function) -> Function:
-    """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(forceinline=True, error_model="numpy")(function))
+    """Compile a function that only kernels call. It cannot allocate, and so counts no references to its arrays."""
+    return cast(Function, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))

@@ -1,4 +1,4 @@
-"""Tests that take the `world` fixture run on one rank here, and on many when test_ranks.py starts pytest under mpirun."""
+"""Tests that take the `world` fixture run on one rank here, and on many when test_ranks.py starts them again."""
 
 import os
 import sys
@@ -56,14 +56,6 @@ def folder(world, tmp_path):
 @pytest.fixture(autouse=True)
 def _private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("HPC_GNN_CACHE", str(tmp_path / "cache"))
-
-
-@pytest.fixture(params=["numba", "portable"])
-def backend(request, monkeypatch):
-    """The CPU kernels, and the torch operations that other devices run."""
-    monkeypatch.setattr(tuning.state, "portable", request.param == "portable")
-    with tuning.using_threads(2):
-        yield
 
 
 @pytest.fixture

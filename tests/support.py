@@ -14,15 +14,17 @@ from scipy import sparse
 from hpc_gnn.comm.part import Part
 from hpc_gnn.config import resolve
 from hpc_gnn.graph.generate import generate_graph
-from hpc_gnn.graph.graph import Graph, canonical_edges, fingerprint
-from hpc_gnn.graph.store import write_graph
+from hpc_gnn.graph.graph import Graph, canonical_edges
+from hpc_gnn.graph.load import Source
+from hpc_gnn.graph.store import content_key, write_graph
 from hpc_gnn.kernels.block import Adjacency, Block
+from hpc_gnn.kernels.rows import SparseRows
 from hpc_gnn.partition.shards import Cut, write_shards
 from hpc_gnn.training import jobs, prepare
 
 ROOT = Path(__file__).parents[1]
 CPU = torch.device("cpu")
-SMALL_MODEL = {"hidden": 16, "layers": 2, "precision": "fp32", "device": "cpu"}
+SMALL_MODEL = {"hidden": 16, "layers": 2, "heads": 2, "precision": "fp32", "device": "cpu"}
 seeds = strategies.integers(0, 2**31)
 
 
@@ -60,8 +62,14 @@ def whole_block(graph):
     return Block(lists, torch.arange(graph.nodes, dtype=torch.int32), lists.counts.float())
 
 
+def sparse_rows(x):
+    matrix = x.to_sparse_csr()
+    indptr = matrix.crow_indices()
+    return SparseRows(indptr[:-1], indptr[1:], matrix.col_indices().int(), matrix.values(), x.shape[1])
+
+
 def stored(world, folder, graph):
-    path = folder / f"graph-{fingerprint(graph.edges, dense(graph.features), graph.labels)}.h5"
+    path = folder / f"graph-{content_key(graph)}.h5"
     world.on_root(lambda: path.exists() or write_graph(graph, path))
     return path
 
@@ -78,8 +86,8 @@ def original_ids(part):
 
 
 def open_task(world, source, task="link", **given):
-    options = resolve(SMALL_MODEL | given)
-    files = world.on_root(lambda: prepare.for_training(task, source, None, options, world.size))
+    options = resolve(task, SMALL_MODEL | given)
+    files = world.on_root(lambda: prepare.for_training(task, Source(source), options, world.size))
     return jobs.open_task(world, task, files, options, CPU), options
 
 

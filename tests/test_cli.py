@@ -34,7 +34,9 @@ def run(capsys, text):
 
 
 def test_from_an_edge_list_to_scores(files, capsys):
-    done = cli(3, "train", "link", "edges.csv", "--features", "x.npy", "--out", "run", "--epochs", 2, *flags(SMALL_MODEL))
+    done = cli(
+        3, "train", "link", "edges.csv", "--features", "x.npy", "--out", "run", "--epochs", 2, *flags(SMALL_MODEL)
+    )
     assert done.returncode == 0 and done.stdout.count("preparing") == 1, done.stderr
     result = json.loads(Path("run/result.json").read_text())
     assert result["ranks"] == len(result["peak_memory_bytes"]) == 3
@@ -52,7 +54,7 @@ def test_from_an_edge_list_to_scores(files, capsys):
     Path("far.csv").write_text("1,300\n")
     for arguments, message in [
         ("--pairs far.csv --out s.csv", "names node 300 in data row 1"),
-        ("--pairs pairs.csv --out pairs.csv", "is the --pairs file"),
+        ("--pairs pairs.csv --out pairs.csv", "one of the input files"),
         ("--pairs pairs.csv --out moved/model.h5", "part of the run"),
     ]:
         assert main(f"predict moved {arguments}".split()) == 1 and message in capsys.readouterr().err
@@ -110,13 +112,13 @@ import hpc_gnn
 from hpc_gnn.tasks.link import LinkTask
 from mpi4py import MPI
 
-def failing(task, step, batch=LinkTask.batch):
-    if step == 3 and MPI.COMM_WORLD.rank == 1:
+def failing(task, batch, loss=LinkTask.loss, steps=iter(range(10**6))):
+    if next(steps) == 3 and MPI.COMM_WORLD.rank == 1:
         print(time.time(), flush=True)
         raise RuntimeError("the disk caught fire")
-    return batch(task, step)
+    return loss(task, batch)
 
-LinkTask.batch = failing
+LinkTask.loss = failing
 hpc_gnn.train("link", sys.argv[1], "run", hidden=8, quiet=True)
 """
 

@@ -16,25 +16,28 @@ from hpc_gnn.config import read_config, resolve
         ({"epoch": 3}, "Did you mean 'epochs'"),
         ({"fanout": 5}, "--fanout must be a list"),
         ({"fanout": [5, 5], "layers": 3}, "2 values for 3 layers"),
+        ({"ghosts": "none"}, "--ghosts needs --method exact"),
+        ({"ghosts": "stale", "method": "exact"}, "hidden edges"),
+        ({"model": "gat", "heads": 3}, "multiple of --heads"),
         ({"valid_share": 0.5, "test_share": 0.5}, "nothing to train on"),
     ],
 )
 def test_a_bad_option_is_named(given, message):
     with pytest.raises(UserError, match=message):
-        resolve(given)
+        resolve("link", given)
 
 
 def test_the_paper_recipe_is_the_papers():
-    sage, gcn = resolve({"recipe": "paper"}), resolve({"recipe": "paper", "model": "gcn"})
+    sage, gcn = resolve("link", {"recipe": "paper"}), resolve("link", {"recipe": "paper", "model": "gcn"})
     assert (sage.fanout, sage.hidden, sage.lr, sage.batch_size) == ((5, 10, 25), 256, 0.001, 256)
     assert (sage.epochs, sage.patience, sage.alpha, gcn.fanout) == (100, 0, 0.15, (-1, -1, -1))
 
 
 def test_the_fanout_gives_the_number_of_layers():
-    assert resolve({"fanout": [4, 4]}).layers == 2
+    assert resolve("link", {"fanout": [4, 4]}).layers == 2
 
 
 def test_resolved_options_survive_their_file(tmp_path):
-    options = resolve({"recipe": "paper", "lr": 1e-5, "fanout": [3, -1]})
+    options = resolve("link", {"recipe": "paper", "lr": 1e-5, "fanout": [3, -1]})
     (tmp_path / "options.toml").write_text(options.to_toml())
-    assert resolve(read_config(tmp_path / "options.toml")) == options
+    assert resolve("link", read_config(tmp_path / "options.toml")) == options

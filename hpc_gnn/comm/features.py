@@ -61,7 +61,9 @@ class FeatureStore:
         starts, counts = self._table.locate(nodes, "features")
         arrays, spans = [], None
         for array in self._table.arrays:
-            copy = SharedArray(self._world, (int(counts.sum()), *array.host.shape[1:]), array.host.dtype, host_only=True)
+            copy = SharedArray(
+                self._world, (int(counts.sum()), *array.host.shape[1:]), array.host.dtype, host_only=True
+            )
             array.take(starts, "features", counts, copy.local)
             arrays.append(copy.publish())
         if self._table.spans is not None:

@@ -1,6 +1,7 @@
 """Moving rows between their owners and the ranks that need copies."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from torch import Tensor
 
 from hpc_gnn.comm.channel import Channel, wait
 from hpc_gnn.kernels import primitives
+from hpc_gnn.kernels.aggregate import sum_lists
 from hpc_gnn.kernels.block import Adjacency
-from hpc_gnn.kernels.rows import DenseRows, table_and_lookup
+from hpc_gnn.kernels.linear import as_tensor
+from hpc_gnn.kernels.rows import DenseRows, pick, table_and_lookup
 
 
 @dataclass
@@ -23,6 +26,16 @@ class GhostExchange:
     wanted: Tensor  # int32, the local rows that other ranks hold as ghosts, in the order of those ranks
     wanted_counts: np.ndarray
     _pending: tuple[list[Any], Tensor, Tensor] | None = None
+
+    @property
+    def ghosts(self) -> int:
+        return int(self.ghost_counts.sum())
+
+    @cached_property
+    def _returns(self) -> Adjacency:
+        """For each local row, its places in `wanted`."""
+        places = torch.arange(len(self.wanted) + 1, device=self.wanted.device)
+        return Adjacency(places, self.wanted, self.local).transposed[0]
 
     def start(self, local: Tensor | DenseRows) -> Tensor:
         """Begin sending, and return the rows of all sources. The ghosts' are valid after `finish`. Collective.
@@ -44,31 +57,28 @@ class GhostExchange:
         requests = self.channel.start_swap(rows.cpu().numpy(), counts, arrived.numpy(), into_counts, "activations")
         self._pending = requests, arrived, into
 
-    def send(self, local: Tensor | DenseRows, out: Tensor) -> None:
-        """Fill `out` with the local rows, and begin filling the rest."""
-        self.wanted = self.wanted.to(out.device)
-        rows = local[self.wanted] if isinstance(local, DenseRows) else DenseRows(local, self.wanted)
-        packed = primitives.copy_rows(rows, out.new_empty(rows.shape))
-        self._post(packed, self.wanted_counts, out.data[self.local :], self.ghost_counts)
-        primitives.copy_rows(local, out[: self.local])
+    def send(self, local: Tensor | DenseRows, ghosts: Tensor) -> None:
+        """Begin sending the rows that others want, and filling `ghosts`."""
+        self.wanted = self.wanted.to(ghosts.device)
+        self._post(as_tensor(pick(local, self.wanted)), self.wanted_counts, ghosts, self.ghost_counts)
 
     def add_back(self, grad: Tensor) -> Tensor:
         """The local rows of `grad`, each plus the rows that its ghosts have on other ranks."""
         returned = grad.new_empty(len(self.wanted), grad.shape[1])
         self._post(grad[self.local :], self.ghost_counts, returned, self.wanted_counts)
-        places = torch.arange(len(self.wanted) + 1, device=grad.device)
-        lists = Adjacency(places, self.wanted, self.local).transposed[0]
+        lists = self._returns
         self.finish()
-        out = grad.new_empty(self.local, grad.shape[1])
-        return primitives.gather_sum(lists.indptr[:-1], lists.indptr[1:], lists.indices, returned, out, base=grad[: self.local])
+        return sum_lists(lists, returned, grad.new_empty(self.local, grad.shape[1]), base=grad[: self.local])
 
 
 class _Exchange(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, exchange: GhostExchange, table: Tensor, lookup: Tensor | None) -> Tensor:
         ctx.exchange = exchange
-        out = table.new_empty(exchange.local + int(exchange.ghost_counts.sum()), table.shape[1])
-        exchange.send(table.detach() if lookup is None else DenseRows(table, lookup), out)
+        out = table.new_empty(exchange.local + exchange.ghosts, table.shape[1])
+        local = table.detach() if lookup is None else DenseRows(table, lookup)
+        exchange.send(local, out.data[exchange.local :])
+        primitives.copy_rows(local, out[: exchange.local])
         return out
 
     @staticmethod

@@ -4,7 +4,7 @@ import numpy as np
 
 from hpc_gnn.comm.windows import SharedArray
 from hpc_gnn.comm.world import World
-from hpc_gnn.jit import Int32s, Words, kernel
+from hpc_gnn.jit import Int32s, Int32Table, kernel
 
 
 class NodeSet:
@@ -23,7 +23,7 @@ class NodeSet:
 
 
 @kernel()
-def _positions(words: Words, nodes: Int32s) -> np.ndarray:
+def _positions(words: Int32Table, nodes: Int32s) -> np.ndarray:
     result = np.empty(len(nodes), np.int32)
     for i, node in enumerate(nodes):
         bits = words[node >> 5, 0]

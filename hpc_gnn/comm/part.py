@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from hpc_gnn.comm.features import FeatureStore, FeatureTable
 from hpc_gnn.comm.node_set import NodeSet
@@ -34,6 +35,7 @@ class Part:
             self._renumbered = self.share(file["renumbered"][self.low : self.high])
             if "thin_heads" in group:
                 self._thin_heads = self.share(group["thin_heads"])
+            self._edge_features = self.share(group["edge_features"]) if "edge_features" in group else None
             halo = group["halo"][:]
             if "halo_heads" in group:
                 self._halo = NodeSet(world, halo, self.nodes)
@@ -105,3 +107,9 @@ class Part:
     def neighbours(self, positions: np.ndarray) -> np.ndarray:
         """The nodes at these positions of the lists."""
         return self._lists.take(positions, "structure")
+
+    def edge_features(self, positions: np.ndarray) -> torch.Tensor | None:
+        """Those of the edges at these positions of the lists, if the shards have any."""
+        return (
+            None if self._edge_features is None else torch.from_numpy(self._edge_features.take(positions, "features"))
+        )

@@ -12,12 +12,12 @@ from hpc_gnn.comm.runtime import MPI
 from hpc_gnn.comm.world import World
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.graph import offsets
-from hpc_gnn.jit import Int64s, Int64Table, Words, inline, kernel
+from hpc_gnn.jit import Int32Table, Int64s, Int64Table, inline, kernel
 
 ADDRESS_BYTES = 16  # what a request spends to name one run of rows
 _MAX_ROWS = 2**31 - 1  # MPI's displacements have 32 bits
 _OWNER, _OFFSET, _LENGTH, _PLACE = range(4)
-_SINGLE_ROWS = np.empty(0, np.int64)
+_LINE = 64  # rows that start on a cache line take fewer lines to read
 
 
 class SharedArray:
@@ -48,10 +48,12 @@ class SharedArray:
     def _allocate(self, size: int) -> np.ndarray:
         host = self._world.host
         if host.size == 1:
-            return np.empty(size, np.uint8)
-        self._shared = MPI.Win.Allocate_shared(size + 64 if host.rank == 0 else 0, 1, comm=host.comm)
-        self._world.resources.callback(self._shared.Free)
-        return np.frombuffer(self._shared.Shared_query(0)[0], np.uint8)[:size]
+            memory = np.empty(size + _LINE, np.uint8)
+        else:
+            self._shared = MPI.Win.Allocate_shared(size + _LINE if host.rank == 0 else 0, 1, comm=host.comm)
+            self._world.resources.callback(self._shared.Free)
+            memory = np.frombuffer(self._shared.Shared_query(0)[0], np.uint8)
+        return memory[-memory.ctypes.data % _LINE :][:size]
 
     def publish(self) -> "SharedArray":
         if self._world.host.size > 1:
@@ -68,6 +70,9 @@ class SharedArray:
         self, starts: np.ndarray, kind: Kind | None, counts: np.ndarray | None = None, out: np.ndarray | None = None
     ) -> np.ndarray:
         """A copy of the rows `starts`, or of `counts` rows from each. Other ranks' rows are entered under `kind`."""
+        if counts is None and not self._spread:
+            self.charge(starts, kind)
+            return self.host.take(starts, axis=0, out=out)
         if out is None:
             total = len(starts) if counts is None else counts.sum()
             out = np.empty((total, *self.host.shape[1:]), self.host.dtype)
@@ -76,9 +81,10 @@ class SharedArray:
             self._get(runs, out)
         return out
 
-    def charge(self, starts: np.ndarray, kind: Kind, counts: np.ndarray | None = None) -> None:
+    def charge(self, starts: np.ndarray, kind: Kind | None, counts: np.ndarray | None = None) -> None:
         """Enter in the ledger what `take` would, for rows that are read from `host` in place."""
-        self._read(starts, kind, counts, self.host[:0])
+        if kind is not None and self._ranks.size > 1:
+            self._read(starts, kind, counts, self.host[:0])
 
     def _read(self, starts: np.ndarray, kind: Kind | None, counts: np.ndarray | None, out: np.ndarray) -> np.ndarray:
         def words(rows: np.ndarray) -> np.ndarray:
@@ -86,7 +92,7 @@ class SharedArray:
 
         rows, requests, runs = _read_ranges(
             words(self.host), self.bounds, self._host_starts, self._ranks.rank, np.ascontiguousarray(starts, np.int64),
-            _SINGLE_ROWS if counts is None else np.ascontiguousarray(counts, np.int64), words(out), self._most_rows,
+            None if counts is None else np.ascontiguousarray(counts, np.int64), words(out), self._most_rows,
         )  # fmt: skip
         if kind is not None:
             self._world.ledger.add(kind, rows * self._row_bytes)
@@ -125,7 +131,14 @@ def _check_room(world: World, size: int) -> None:
 
 @kernel()
 def _read_ranges(
-    host: Words, bounds: Int64s, host_starts: Int64s, rank: int, starts: Int64s, counts: Int64s, out: Words, most: int
+    host: Int32Table,
+    bounds: Int64s,
+    host_starts: Int64s,
+    rank: int,
+    starts: Int64s,
+    counts: Int64s,
+    out: Int32Table,
+    most: int,
 ) -> tuple[int, int, np.ndarray]:
     """Copy the ranges that lie on this host into `out`, unless it is empty.
 

@@ -19,5 +19,9 @@ def describe(graph: Graph) -> dict[str, Any]:
         "isolated_nodes": int(np.count_nonzero(degrees == 0)),
         "features": 0 if features is None else features.shape[1],
         "feature_storage": None if features is None else "sparse" if sparse.issparse(features) else "dense",
-        "classes": None if graph.labels is None else int(graph.labels.max()) + 1,
+        "classes": None if graph.classes is None else len(graph.classes),
+        "labelled_nodes": None
+        if graph.labels is None
+        else int((graph.labels >= 0).reshape(graph.nodes, -1).any(1).sum()),
+        "edge_features": None if graph.edge_features is None else graph.edge_features.shape[1],
     }

@@ -22,23 +22,28 @@ class Features(Protocol):
     def __getitem__(self, rows: slice, /) -> Any: ...
 
 
+def open_npy(path: Path, *, numeric: bool = False) -> np.ndarray:
+    """Map a `.npy` file. One that holds pickled objects is refused."""
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except FileNotFoundError:
+        raise UserError(f"{path} does not exist.") from None
+    except (OSError, ValueError, EOFError) as error:
+        raise UserError(f"{path} is damaged or is not a plain .npy array: {error}") from None
+    if numeric and array.dtype.kind not in "biuf":
+        raise UserError(f"{path} holds {array.dtype} values, but features must be real numbers.")
+    return np.asarray(array)
+
+
 class NpyFeatures:
     """A `.npy` file. Each slice is mapped anew, so that the pages already read do not stay in memory."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        try:
-            array = np.lib.format.open_memmap(path, mode="r")
-        except FileNotFoundError:
-            raise UserError(f"{path} does not exist.") from None
-        except (OSError, ValueError, EOFError) as error:
-            raise UserError(f"{path} is damaged or is not a numeric .npy file: {error}") from None
-        if array.dtype.kind not in "biuf":
-            raise UserError(f"{path} holds {array.dtype} values, but features must be real numbers.")
-        self.shape: tuple[int, ...] = array.shape
+        self.shape: tuple[int, ...] = open_npy(path, numeric=True).shape
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        return np.lib.format.open_memmap(self._path, mode="r")[rows]
+        return open_npy(self._path)[rows]
 
 
 def dense_chunks(features: Features) -> Iterator[tuple[int, np.ndarray]]:

@@ -35,11 +35,13 @@ def generate_graph(nodes: int, edges: int, features: int, classes: int, seed: in
 
     place = np.argsort(ids)
     centres = 0.5 * rng.standard_normal((communities, features), np.float32)
-    centres += 0.25 * rng.standard_normal((classes, features), np.float32)[np.arange(communities) * classes // communities]
+    centres += (
+        0.25 * rng.standard_normal((classes, features), np.float32)[np.arange(communities) * classes // communities]
+    )
     table = rng.standard_normal((nodes, features), np.float32)
     for start in range(0, nodes, 1 << 16):
         table[start : start + (1 << 16)] += centres[community[place[start : start + (1 << 16)]]]
-    return Graph(nodes, pairs, table, label[place])
+    return Graph(nodes, pairs, table, label[place].astype(np.int32), np.arange(classes).astype(str))
 
 
 def _draw_edges(edges: int, groupings: list[np.ndarray], ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -20,7 +20,20 @@ class Graph:
     nodes: int
     edges: np.ndarray
     features: Features | None = None
-    labels: np.ndarray | None = None
+    labels: np.ndarray | None = None  # [nodes] of class numbers, or [nodes, classes] of 0 and 1; -1 where unknown
+    classes: np.ndarray | None = None  # their names
+    roles: np.ndarray | None = None  # a split of the nodes that comes with the graph
+    edge_features: np.ndarray | None = None  # a row for each of `edges`
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a model's shape takes from a graph."""
+
+    features: int
+    edge_features: int = 0
+    classes: tuple[str, ...] = ()
+    several_labels: bool = False
 
 
 def check_node_count(nodes: int) -> None:

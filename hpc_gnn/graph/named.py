@@ -8,9 +8,14 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from hpc_gnn.errors import UserError
+from hpc_gnn.files import VERSIONS
 from hpc_gnn.graph.features import checked
 from hpc_gnn.graph.graph import Graph, canonical_edges, fingerprint
+from hpc_gnn.graph.labels import checked_labels
+from hpc_gnn.graph.split import TEST, TRAIN, UNUSED, VALID
 from hpc_gnn.graph.store import read_graph, write_graph
 
 
@@ -28,6 +33,7 @@ NAMED = {
     "chameleon": _Source("WikipediaNetwork", "chameleon/geom_gcn", "chameleon"),
     "coauthor-cs": _Source("Coauthor", "CS", "CS"),
     "coauthor-physics": _Source("Coauthor", "Physics", "Physics"),
+    "reddit": _Source("Reddit", "Reddit"),
 }
 
 
@@ -37,7 +43,7 @@ def read_named(name: str, cache: Path) -> Graph:
 
     def converted() -> Path:
         files = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(raw.glob("*"))]
-        return cache / f"{name}-{fingerprint(files)}.h5"
+        return cache / f"{name}-{fingerprint(VERSIONS['graph'], files)}.h5"
 
     if not converted().exists():
         graph = _convert(name, raw)
@@ -67,4 +73,10 @@ def _convert(name: str, raw: Path) -> Graph:
                 f"Run `hpc-gnn info {name}` where there is internet access, or point HPC_GNN_DATA at a copy."
             ) from None
     edges = canonical_edges(*data.edge_index.numpy())
-    return Graph(data.num_nodes, edges, checked(data.x.numpy(), name), data.y.numpy())
+    roles = None
+    if "train_mask" in data:  # of several given splits, the first
+        masks = [
+            data[f"{role}_mask"].numpy().reshape(data.num_nodes, -1)[:, 0] != 0 for role in ("train", "val", "test")
+        ]
+        roles = np.select(masks, [TRAIN, VALID, TEST], UNUSED).astype(np.int8)
+    return Graph(data.num_nodes, edges, checked(data.x.numpy(), name), *checked_labels(data.y.numpy(), name), roles)

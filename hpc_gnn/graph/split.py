@@ -1,4 +1,4 @@
-"""Holding out edges, with pools of negatives to rank them against."""
+"""Holding out nodes, or edges with pools of negatives to rank them against."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +9,13 @@ from hpc_gnn.errors import UserError
 from hpc_gnn.files import create_hdf5, open_hdf5
 from hpc_gnn.graph.graph import Graph, contains, distinct, key_pairs, pair_keys
 
-TRAIN, VALID, TEST = 0, 1, 2
+TRAIN, VALID, TEST, UNUSED = 0, 1, 2, -1
 HELD_OUT = {"valid": VALID, "test": TEST}
 
 
 @dataclass(frozen=True)
 class Split:
-    """`roles` is TRAIN, VALID or TEST for each of `Graph.edges`; `negatives` has a pool of pairs per held-out role."""
+    """A role for each node or each of `Graph.edges`. For edges, `negatives` has a pool of pairs per held-out role."""
 
     roles: np.ndarray
     negatives: dict[str, np.ndarray]

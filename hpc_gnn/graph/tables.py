@@ -2,7 +2,6 @@
 
 import glob
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,6 @@ import duckdb
 import numpy as np
 
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import atomic
 
 _SOURCE_NAMES = {"source", "src", "from", "sourceid", "sourcenode", "fromnodeid", "node1", "u", "head"}
 _TARGET_NAMES = {"target", "dst", "to", "targetid", "targetnode", "tonodeid", "node2", "v", "tail", "destination"}
@@ -87,9 +85,3 @@ def _bad_row(path: Path, row: Any, cells: list[str]) -> UserError:
     return UserError(
         f"{path} has {ascii(cells[:4])[:80]} in data row {row + 1}. Each row needs two node ids, as plain whole numbers from 0."
     )
-
-
-def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
-    with atomic(path) as scratch, duckdb.connect() as database:
-        database.register("result", dict(columns))
-        database.table("result").write_csv(str(scratch), header=True)

@@ -12,7 +12,7 @@ from hpc_gnn.kernels.rows import Rows, pick
 from hpc_gnn.models.encoder import Encoder
 from hpc_gnn.models.layer import Layer, Messages
 from hpc_gnn.partition.shards import DEGREE
-from hpc_gnn.sampling.hops import Hops
+from hpc_gnn.sampling.hops import Hops, to_owners
 
 CHUNK_BYTES = 512 << 20  # the most that the source rows of a chunk may take
 
@@ -28,8 +28,8 @@ class Embedder:
 
     def __init__(self, part: Part, encoder: Encoder, device: torch.device) -> None:
         self._part, self._encoder, self._device = part, encoder, device
-        self._hops = Hops(part, part.world, encoder.needs_source_degrees)
-        self._chunks = self._cut(max(1, CHUNK_BYTES // (4 * max(layer.outputs for layer in encoder.stack))))
+        self._hops = Hops(part, to_owners(part, part.world), encoder.stack[0].needs_source_degrees)
+        self._chunks = self._cut(max(1, CHUNK_BYTES // (4 * max(layer.shape.hidden for layer in encoder.stack))))
 
     def _cut(self, most_rows: int) -> list[_Chunk]:
         part = self._part
@@ -42,26 +42,29 @@ class Embedder:
         chunks = []
         for first, last in zip(bounds, bounds[1:]):
             block, sources = self._hops.hop(nodes[first:last])
-            places = None if count == 1 else torch.from_numpy(sources - part.low).to(self._device)
+            places = None if count == 1 else torch.from_numpy(sources.local - part.low).to(self._device)
             chunks.append(_Chunk(first, block.to(self._device), places))
         return chunks
 
     @torch.no_grad()
-    def embed(self) -> Tensor:
-        """[the rank's nodes, width]"""
+    def embed(self, layers: int | None = None) -> Tensor:
+        """[the rank's nodes, width], after all layers or that many."""
         x: Any = self._part.features.owned().to(self._device)
-        for depth, layer in enumerate(self._encoder.stack):
+        for depth, layer in enumerate(self._encoder.stack[:layers]):
             x = self._layer(depth, layer, x)
         return x
 
     def _layer(self, depth: int, layer: Layer, x: Rows) -> Tensor:
-        messages = layer.messages(x, layer.projects_first(None))
+        messages = layer.messages(x, layer.projects_first(None, self._part.world.size > 1))
+
+        def compute(block: Block, x: Rows, messages: Messages) -> Tensor:
+            return self._encoder.finish(depth, block, x, layer.combine(block, x, messages))
+
         if len(self._chunks) == 1:
-            return self._encoder.finish(depth, layer.combine(self._chunks[0].block, x, messages))
-        out = torch.empty(len(x), layer.outputs, device=self._device)
+            return compute(self._chunks[0].block, x, messages)
+        out = torch.empty(len(x), layer.shape.outputs, device=self._device)
         for first, block, sources in self._chunks:
             assert sources is not None
-            sent: Any = pick(messages.rows, sources)
-            rows = self._encoder.finish(depth, layer.combine(block, pick(x, sources), Messages(sent, messages.projected)))
+            rows = compute(block, pick(x, sources), Messages(pick(messages.rows, sources), messages.projected))
             out[first : first + len(rows)] = rows
         return out

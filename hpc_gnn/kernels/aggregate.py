@@ -24,8 +24,22 @@ def aggregate_beside(block: Block, x: Tensor | DenseRows, scales: Scales) -> Ten
     return _Sum.apply(block, *table_and_lookup(start_exchange(block, x)), scales, True, None, None)
 
 
+def aggregate_max(block: Block, x: Tensor | DenseRows) -> Tensor:
+    """Each column's maximum over a destination's neighbours, or 0 without any."""
+    return _Max.apply(block, *table_and_lookup(start_exchange(block, x)))
+
+
 def start_exchange(block: Block, x: Tensor | DenseRows) -> Tensor | DenseRows:
+    x = x.contiguous() if isinstance(x, Tensor) else x
     return x if block.exchange is None else block.exchange.start(x)
+
+
+def all_sources(block: Block, x: Tensor | DenseRows) -> Tensor | DenseRows:
+    """The rows of all sources, ghosts included, for a layer that cannot work while they travel."""
+    x = start_exchange(block, x)
+    if block.exchange is not None:
+        block.exchange.finish()
+    return x
 
 
 def overlapped(block: Block, launch: Callable[[Tensor | None], object]) -> None:
@@ -34,10 +48,11 @@ def overlapped(block: Block, launch: Callable[[Tensor | None], object]) -> None:
         launch(None)
         return
     interior, boundary = block.adjacency.interior_and_boundary
-    if interior.is_cpu:
+    if len(interior):
         launch(interior)
     block.exchange.finish()
-    launch(boundary if interior.is_cpu else None)
+    if len(boundary):
+        launch(boundary)
 
 
 def sum_lists(lists: Adjacency, x: Tensor | DenseRows, out: Tensor, **terms: Any) -> Tensor:
@@ -71,3 +86,20 @@ class _Sum(torch.autograd.Function):
             sum_lists(ctx.lists.transposed[0], summed, table, scales=ctx.scales.transposed(), base=own)
         base, bias = ctx.needs_input_grad[5:]
         return None, table, None, None, None, grad if base else None, grad.sum(0) if bias else None
+
+
+class _Max(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, block: Block, table: Tensor, lookup: Tensor | None) -> Tensor:
+        ctx.lists = lists = block.adjacency
+        x = table if lookup is None else DenseRows(table, lookup)
+        out = table.new_empty(lists.destinations, table.shape[1])
+        winners = torch.empty_like(out, dtype=torch.int32)
+        overlapped(block, lambda rows: primitives.gather_max(lists.indptr, lists.indices, x, rows, out, winners))
+        ctx.save_for_backward(winners)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        turned = ctx.lists.transposed[0]
+        return None, primitives.max_gradient(turned.indptr, turned.indices, grad.contiguous(), *ctx.saved_tensors), None

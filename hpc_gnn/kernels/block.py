@@ -40,6 +40,17 @@ class Adjacency:
         return Adjacency(indptr, indices, self.destinations), edges
 
     @cached_property
+    def with_loops(self) -> "Adjacency":
+        """The same lists, each led by its own destination."""
+        own = torch.arange(len(self.indptr), device=self.indptr.device)
+        indptr = self.indptr + own
+        neighbour = torch.ones(len(self.indices) + self.destinations, dtype=torch.bool, device=own.device)
+        neighbour[indptr[:-1]] = False
+        indices = self.indices.new_empty(len(neighbour)).masked_scatter_(neighbour, self.indices)
+        indices[indptr[:-1]] = own[:-1].int()
+        return replace(self, indptr=indptr, indices=indices)
+
+    @cached_property
     def interior_and_boundary(self) -> tuple[Tensor, Tensor]:
         """The destinations without a ghost among their neighbours, and the others."""
         seen = torch.cat([self.indptr[:1], (self.indices >= self.sources - self.ghosts).cumsum(0)])
@@ -70,12 +81,17 @@ class Block:
     ids: Tensor  # int32, the original ids of the sources; of the destinations alone if no layer needs more
     degrees: Tensor  # float32, their whole-graph degrees less the hidden edges
     exchange: Exchange | None = None
+    edge_features: Tensor | None = None  # a row for each of `adjacency.indices`
+    key: int = 0  # for this layer's dropout in this step
 
     def destination_rows(self, x: AnyRows) -> AnyRows:
         """The first rows of `x`. A slice that keeps all is avoided, as its gradient would cost a copy."""
         return x if len(x) == self.adjacency.destinations else cast(AnyRows, x[: self.adjacency.destinations])
 
+    def unsampled_ratios(self) -> Tensor:
+        """What scales the sum over a sampled or thinned list up to the whole list's length."""
+        return self.destination_rows(self.degrees) / self.adjacency.counts.clamp(min=1)
+
     def to(self, device: torch.device) -> "Block":
-        return replace(
-            self, adjacency=self.adjacency.to(device), ids=self.ids.to(device), degrees=self.degrees.to(device)
-        )
+        names = "adjacency", "ids", "degrees", "edge_features"
+        return replace(self, **{name: part.to(device) for name in names if (part := getattr(self, name)) is not None})

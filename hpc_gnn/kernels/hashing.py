@@ -5,6 +5,7 @@ node id. So threads and ranks draw alike, and there is no generator state to sav
 """
 
 import hashlib
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,21 @@ def derive_key(*parts: int | str) -> int:
     return int.from_bytes(hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest(), signed=True)
 
 
+class Dropout(NamedTuple):
+    """Entry `c` of the node with original id `i` is dropped if mix32(mix32(key, i), c) is below `threshold`."""
+
+    key: int = 0
+    threshold: int = 0
+    scale: float = 1.0  # of the entries that stay
+
+    @staticmethod
+    def at(rate: float, *key: int | str) -> "Dropout":
+        return Dropout(derive_key(*key) & 0x7FFFFFFF, int(rate * 2**32), 1 / (1 - rate)) if rate else NO_DROPOUT
+
+
+NO_DROPOUT = Dropout()
+
+
 @inline
 def mix(key: int, value: int) -> int:
     """64 well-mixed bits, by SplitMix64."""
@@ -22,6 +38,15 @@ def mix(key: int, value: int) -> int:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@inline
+def mix32(key: int, value: int) -> int:
+    """32 well-mixed bits, by Wellons's lowbias32. Dropout needs one per entry, and this hash vectorises."""
+    bits = np.uint32(np.uint32(key) + np.uint32(value) * np.uint32(0x9E3779B9))
+    bits = np.uint32((bits ^ (bits >> np.uint32(16))) * np.uint32(0x7FEB352D))
+    bits = np.uint32((bits ^ (bits >> np.uint32(15))) * np.uint32(0x846CA68B))
+    return np.uint32(bits ^ (bits >> np.uint32(16)))  # type: ignore[return-value]
 
 
 @inline

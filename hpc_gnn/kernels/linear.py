@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hpc_gnn.kernels import primitives
+from hpc_gnn.kernels import primitives, products
 from hpc_gnn.kernels.rows import DenseRows, Rows, SparseRows
 from hpc_gnn.kernels.tuning import state
 
@@ -14,9 +14,11 @@ def linear(x: Rows, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x @ weight + bias, with `weight` [inputs, outputs]."""
     if isinstance(x, SparseRows):
         return _SparseLinear.apply(x, weight, bias)
-    if isinstance(x, DenseRows):
-        x = primitives.copy_rows(x, x.table.new_empty(x.shape))
-    return _Linear.apply(x.contiguous(), weight, bias)
+    return _Linear.apply(as_tensor(x), weight, bias)
+
+
+def as_tensor(x: Tensor | DenseRows) -> Tensor:
+    return x.contiguous() if isinstance(x, Tensor) else primitives.copy_rows(x, x.table.new_empty(x.shape))
 
 
 class _Linear(torch.autograd.Function):
@@ -24,15 +26,15 @@ class _Linear(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
         ctx.dtype = state.product_dtype
-        return primitives.product(x, weight, bias, ctx.dtype)
+        return products.product(x, weight, bias, ctx.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         grad = grad.contiguous()
         return (
-            primitives.product(grad, weight, None, ctx.dtype, turn=True) if ctx.needs_input_grad[0] else None,
-            primitives.inner(x, grad, ctx.dtype),
+            products.product(grad, weight, None, ctx.dtype, turn=True) if ctx.needs_input_grad[0] else None,
+            products.inner(x, grad, ctx.dtype),
             grad.sum(0) if ctx.needs_input_grad[2] else None,
         )
 
@@ -42,7 +44,7 @@ class _SparseLinear(torch.autograd.Function):
     def forward(ctx: Any, x: SparseRows, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.x = x
         out = weight.new_empty(len(x), weight.shape[1])
-        return primitives.gather_sum(x.starts, x.ends, x.columns, weight, out, weights=x.values, bias=bias)
+        return primitives.gather_sum(x.starts, x.ends, x.columns, weight, out, weights=x.values[:, None], bias=bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

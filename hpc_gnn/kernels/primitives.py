@@ -1,21 +1,18 @@
-"""The operations that everything else is built from, without gradients.
+"""The sparse operations that layers are built from, without gradients.
 
-CPU tensors go to the numba kernels. On other devices they run as plain torch operations.
+Each has a numba kernel in `cpu` and a Triton kernel in `gpu`, which take the same arguments. Where there is a `rows`
+argument, only those rows of the result are written.
 """
 
-import functools
-from typing import NamedTuple
+import importlib
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from hpc_gnn.kernels import cpu_dense, cpu_sums
-from hpc_gnn.kernels.rows import DenseRows, SparseRows, expand, table_and_lookup
-from hpc_gnn.kernels.tuning import has_bf16, sgemm_address, state
-
-NO_FLOATS, NO_INTS, NO_MATRIX = np.empty(0, np.float32), np.empty(0, np.int32), np.empty((0, 0), np.float32)
+from hpc_gnn.kernels.hashing import Dropout
+from hpc_gnn.kernels.rows import DenseRows, SparseRows, table_and_lookup
+from hpc_gnn.kernels.tuning import on_cpu
 
 
 class Scales(NamedTuple):
@@ -29,52 +26,25 @@ class Scales(NamedTuple):
         return Scales(self.row, self.source, self.own)
 
 
-def tuned(tensor: Tensor) -> bool:
-    return tensor.is_cpu and not state.portable
+UNSCALED = Scales()
 
 
-def array(tensor: Tensor | None, absent: np.ndarray = NO_FLOATS) -> np.ndarray:
-    return absent if tensor is None else tensor.detach().numpy()
+def _kernels(tensor: Tensor) -> Any:
+    return importlib.import_module("hpc_gnn.kernels.cpu" if on_cpu(tensor) else "hpc_gnn.kernels.gpu")
 
 
 def gather_sum(
     starts: Tensor, ends: Tensor, indices: Tensor, x: Tensor | DenseRows, out: Tensor, *,
-    weights: Tensor | None = None, scales: Scales = Scales(), base: Tensor | None = None,  # noqa: B008
-    bias: Tensor | None = None, rows: Tensor | None = None,
+    weights: Tensor | None = None, scales: Scales = UNSCALED, base: Tensor | None = None, bias: Tensor | None = None,
+    rows: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     """out[i] = row[i] * sum(weights[e] * source[j] * x[j]) + own[i] * x[i] + base[i] + bias
 
-    The sum runs over e from starts[i] to ends[i], with j = indices[e]. `own` and `base` may end before `out` does.
-    With `rows`, only those rows of `out` are written.
+    The sum runs over e from starts[i] to ends[i], with j = indices[e]. `weights` is [entries, heads], each head for an
+    equal share of the columns. `own` and `base` may end before `out` does.
     """
-    table, lookup = (x, None) if isinstance(x, Tensor) else table_and_lookup(x)
-    if rows is not None and not len(rows):
-        return out
-    if tuned(out):
-        cpu_sums.gather_sum(
-            state.threads, array(starts), array(ends), array(indices), array(weights), array(table),
-            array(lookup, NO_INTS), *map(array, scales), array(base, NO_MATRIX),
-            NO_MATRIX if bias is None else array(bias)[None], array(rows, NO_INTS), array(out),
-        )  # fmt: skip
-        return out
-    _, edges = expand(starts, ends)
-    sources = indices[edges].long()
-    factors = table.new_ones(len(edges)) if weights is None else weights[edges]
-    if scales.source is not None:
-        factors = factors * scales.source[sources]
-    bags = (ends - starts).cumsum(0) - (ends - starts)
-    picked = sources if lookup is None else lookup[sources].long()
-    total = functional.embedding_bag(picked, table, bags, mode="sum", per_sample_weights=factors)
-    if scales.row is not None:
-        total *= scales.row[:, None]
-    if scales.own is not None:
-        total[: len(scales.own)] += scales.own[:, None] * x[: len(scales.own)].to_dense()
-    if base is not None:
-        total[: len(base)] += base
-    if bias is not None:
-        total += bias
-    chosen = slice(None) if rows is None else rows
-    out[chosen] = total[chosen]
+    bias = None if bias is None else bias[None]
+    _kernels(out).gather_sum(starts, ends, indices, weights, *table_and_lookup(x), *scales, base, bias, rows, out)
     return out
 
 
@@ -88,53 +58,73 @@ def copy_rows(x: Tensor | DenseRows, out: Tensor) -> Tensor:
 def scatter_sum(x: SparseRows, table: Tensor) -> Tensor:
     """x.T @ table"""
     out = table.new_empty(x.width, table.shape[1])
-    if tuned(out):
-        cpu_sums.scatter_sum(state.threads, *map(array, (x.starts, x.ends, x.columns, x.values, table, out)))
-        return out
-    x = x.packed()
-    indptr, rows, entries = transpose(torch.cat([x.ends.new_zeros(1), x.ends]), x.columns, x.width)
-    return gather_sum(indptr[:-1], indptr[1:], rows, table, out, weights=x.values[entries])
+    _kernels(out).scatter_sum(x.starts, x.ends, x.columns, x.values, table, out)
+    return out
 
 
 def transpose(indptr: Tensor, indices: Tensor, columns: int) -> tuple[Tensor, Tensor, Tensor]:
     """The transposed CSR's `indptr` and `indices`, and for each of its entries the position it came from."""
-    if tuned(indptr):
-        starts, rows, edges = map(torch.from_numpy, cpu_sums.transpose(array(indptr), array(indices), columns))
-        return starts, rows, edges
-    ordered, edges = indices.sort(stable=True)
-    starts = torch.searchsorted(ordered, torch.arange(columns + 1, dtype=torch.int32, device=indices.device))
-    return starts, torch.repeat_interleave(indptr.diff())[edges].int(), edges
+    starts, rows, edges = map(torch.as_tensor, _kernels(indptr).transpose(indptr, indices, columns))
+    return starts, rows, edges
 
 
-def product(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, *, turn: bool = False) -> Tensor:
-    """x @ weight + bias, with `weight` transposed if `turn`. Every matrix product goes through here or `inner`."""
-    if not _by_blas(x, dtype):
-        result = _torch_product(x, weight.T if turn else weight, dtype)
-        return result if bias is None else result.add_(bias)
-    out = x.new_empty(len(x), weight.shape[0 if turn else 1])
-    cpu_dense.product(state.threads, sgemm_address(), array(x), array(weight), turn, array(bias), array(out))
+def gather_max(
+    indptr: Tensor, indices: Tensor, x: Tensor | DenseRows, rows: Tensor | None, out: Tensor, winners: Tensor
+) -> None:
+    """Each column's maximum over a list, and the first source that has it; 0 and -1 for an empty list."""
+    _kernels(out).gather_max(indptr, indices, *table_and_lookup(x), rows, out, winners)
+
+
+def max_gradient(indptr: Tensor, indices: Tensor, grad: Tensor, winners: Tensor) -> Tensor:
+    """For the transposed lists: each source's sum of `grad` where it won."""
+    out = grad.new_empty(len(indptr) - 1, grad.shape[1])
+    _kernels(out).max_gradient(indptr, indices, grad, winners, out)
     return out
 
 
-def inner(x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
-    """x.T @ y"""
-    if not _by_blas(x, dtype):
-        return _torch_product(x.T, y, dtype)
-    partial = x.new_empty(cpu_dense.inner_groups(*x.shape), x.shape[1], y.shape[1])
-    cpu_dense.inner_product(state.threads, sgemm_address(), array(x), array(y), array(partial.flatten(0, 1)))
-    return partial[0] if len(partial) == 1 else functools.reduce(Tensor.add_, partial[2:], partial[0] + partial[1])
+def attention_weights(
+    indptr: Tensor, indices: Tensor, keys: Tensor, queries: Tensor, vector: Tensor | None, ids: Tensor,
+    dropout: Dropout, rows: Tensor | None, out: Tensor,
+) -> None:  # fmt: skip
+    """[entries, heads]: over each list, the softmax of vector . leaky_relu(keys[j] + queries[i], 0.2) per head.
+
+    Without a `vector`, a head has one column. A dropped weight is stored negated.
+    """
+    _kernels(out).attention_weights(indptr, indices, keys, queries, vector, ids, *dropout[:2], rows, out)
 
 
-def _by_blas(x: Tensor, dtype: torch.dtype) -> bool:
-    return tuned(x) and dtype == torch.float32 and len(x) > 0 and sgemm_address() != 0
+def attention_gradient(
+    indptr: Tensor, indices: Tensor, table: Tensor, grad: Tensor, weights: Tensor, dropout: Dropout
+) -> Tensor:
+    """The gradient of the logits, given that of the weighted sums of `table`'s leading columns."""
+    out = torch.empty_like(weights)
+    _kernels(out).attention_gradient(indptr, indices, table, grad, weights, dropout.scale, out)
+    return out
 
 
-def _torch_product(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
-    if dtype == torch.float32:
-        if tuned(a) and a.numel():
-            return torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
-        return a @ b
-    a, b = a.to(dtype), b.to(dtype)
-    if a.is_cpu and not has_bf16(a.device):  # the same rounding, and far faster than torch's emulation
-        return (a.float() @ b.float()).to(dtype).float()
-    return (a @ b).float()
+def slope_sums(indptr: Tensor, indices: Tensor, own: Tensor, other: Tensor, grad: Tensor) -> Tensor:
+    """out[i] = sum(grad[e] * the leaky ReLU's slope at own[i] + other[j]), with `grad` [entries, heads]."""
+    out = torch.empty_like(own)
+    _kernels(out).slope_sums(indptr, indices, own, other, grad, out)
+    return out
+
+
+def activate(x: Tensor, floor: float, ids: Tensor, dropout: Dropout) -> Tensor:
+    """In place: zero what is below `floor` or is dropped, and scale the rest."""
+    _kernels(x).activate(x, floor, ids, *dropout)
+    return x
+
+
+def activation_gradient(x: Tensor, grad: Tensor, scale: float) -> None:
+    """In place: x = grad * scale where x is positive, else 0."""
+    _kernels(x).activation_gradient(x.view(-1), grad.view(-1), scale)
+
+
+def drop_entries(x: SparseRows, ids: Tensor, dropout: Dropout) -> SparseRows:
+    """What `activate` would leave of the dense rows, as sparse rows with fewer entries."""
+    room = (x.ends - x.starts).cumsum(0)
+    size = int(room[-1]) if len(room) else 0
+    kept = SparseRows(room - (x.ends - x.starts), room, x.columns.new_empty(size), x.values.new_empty(size), x.width)
+    arrays = kept.starts, kept.ends, kept.columns, kept.values
+    _kernels(room).drop_entries(x.starts, x.ends, x.columns, x.values, ids, *dropout, *arrays)
+    return kept

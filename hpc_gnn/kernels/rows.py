@@ -1,6 +1,7 @@
 """Node inputs: rows picked from a dense or a sparse table, without copying them."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -80,9 +81,9 @@ def expand(starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def table_and_lookup(rows: Tensor | DenseRows) -> tuple[Tensor, Tensor | None]:
-    return (rows.table, rows.index) if isinstance(rows, DenseRows) else (rows.contiguous(), None)
+    return (rows.table, rows.index) if isinstance(rows, DenseRows) else (rows, None)
 
 
-def pick(x: Rows, index: Tensor) -> Rows:
+def pick(x: Rows, index: Tensor) -> Any:
     """`x[index]` without a copy."""
     return DenseRows(x, index) if isinstance(x, Tensor) else x[index]

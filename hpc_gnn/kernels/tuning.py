@@ -18,12 +18,15 @@ from hpc_gnn.errors import UserError
 
 @dataclass
 class _State:
-    threads: int = 1
     product_dtype: torch.dtype = torch.float32
-    portable: bool = False  # run CPU tensors through the operations that other devices use
+    interpreted: bool = False  # give CPU tensors to the GPU kernels, which TRITON_INTERPRET=1 can run
 
 
 state = _State()
+
+
+def on_cpu(tensor: torch.Tensor) -> bool:
+    return tensor.is_cpu and not state.interpreted
 
 
 @functools.cache
@@ -75,18 +78,17 @@ def products_in(precision: str) -> Iterator[None]:
 @contextmanager
 def using_threads(threads: int) -> Iterator[None]:
     """Size the one pool that torch and the kernels share. BLAS runs inside it, so its own pool stays idle."""
-    before = state.threads, torch.get_num_threads()
-    state.threads = min(threads, numba.config.NUMBA_NUM_THREADS)
+    before = torch.get_num_threads(), numba.get_num_threads()
+    threads = min(threads, numba.config.NUMBA_NUM_THREADS)
     sgemm_address()  # loads SciPy's BLAS, so that the limit below reaches it
-    numba.set_num_threads(state.threads)
-    torch.set_num_threads(state.threads)
+    numba.set_num_threads(threads)
+    torch.set_num_threads(threads)
     try:
         with threadpoolctl.ThreadpoolController().select(internal_api="openblas").limit(limits=1):
             yield
     finally:
-        state.threads = before[0]
-        numba.set_num_threads(numba.config.NUMBA_NUM_THREADS)
-        torch.set_num_threads(before[1])
+        numba.set_num_threads(before[1])
+        torch.set_num_threads(before[0])
 
 
 def keep_freed_memory() -> None:

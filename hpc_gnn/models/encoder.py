@@ -1,36 +1,82 @@
 """A stack of layers."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 from hpc_gnn.config import Options
-from hpc_gnn.kernels.activate import activate_
+from hpc_gnn.graph.graph import Outline
+from hpc_gnn.kernels.activate import activate_, drop_inputs
 from hpc_gnn.kernels.block import Block
-from hpc_gnn.kernels.rows import Rows
+from hpc_gnn.kernels.hashing import Dropout
+from hpc_gnn.kernels.linear import as_tensor
+from hpc_gnn.kernels.rows import Rows, SparseRows
+from hpc_gnn.models.gat import Gat, GatV2
 from hpc_gnn.models.gcn import Gcn
-from hpc_gnn.models.layer import Layer
-from hpc_gnn.models.sage import Sage
+from hpc_gnn.models.gin import Gin
+from hpc_gnn.models.layer import Layer, Shape
+from hpc_gnn.models.mpnn import Mpnn
+from hpc_gnn.models.norm import BatchNorm, LayerNorm, SumOverRanks
+from hpc_gnn.models.sage import Sage, SageLstm, SageMax
 
-LAYERS: dict[str, type[Layer]] = {"sage": Sage, "gcn": Gcn}
+LAYERS: dict[str, type[Layer]] = {
+    "sage": Sage, "sage-max": SageMax, "sage-lstm": SageLstm, "gcn": Gcn, "gat": Gat, "gatv2": GatV2, "gin": Gin,
+    "mpnn": Mpnn,
+}  # fmt: skip
 
 
 class Encoder(nn.Module):
-    """Layers with a ReLU between them."""
+    """Each layer but the last is followed by normalisation, ReLU, dropout and a residual, as the options say.
 
-    def __init__(self, options: Options, inputs: int, outputs: int) -> None:
+    The last gives a logit per class, from one attention head, if there are `classes`, and else an embedding.
+    """
+
+    def __init__(self, options: Options, outline: Outline, sum_over_ranks: SumOverRanks, classes: int = 0) -> None:
         super().__init__()
-        widths = [inputs, *[options.hidden] * (options.layers - 1), outputs]
-        self.stack = [LAYERS[options.model](*pair) for pair in pairwise(widths)]
+        self._options, hidden = options, options.hidden
+        shape = Shape(hidden, hidden, hidden, options.heads, outline.edge_features, options.attention_dropout)
+        shapes = [shape] * options.layers
+        shapes[0] = shapes[0]._replace(inputs=outline.features)
+        if classes:
+            shapes[-1] = shapes[-1]._replace(outputs=classes, heads=1)
+        self.stack = [LAYERS[options.model](shape) for shape in shapes]
         self.layers = nn.ModuleList(self.stack)
-        self.needs_source_degrees = self.stack[0].needs_source_degrees
+        self.norms = nn.ModuleList(
+            BatchNorm(hidden, sum_over_ranks) if options.norm == "batch" else LayerNorm(hidden)
+            for _ in shapes[1:]
+            if options.norm != "none"
+        )
+        drops_by_source = options.input_dropout or (options.attention_dropout and options.model.startswith("gat"))
+        self.describe_sources = bool(self.stack[0].needs_source_degrees or drops_by_source)
 
-    def finish(self, depth: int, out: Tensor) -> Tensor:
-        """What follows layer `depth`."""
-        return out if depth == len(self.stack) - 1 else activate_(out)
+    def finish(self, depth: int, block: Block, x: Rows, out: Tensor) -> Tensor:
+        """What follows layer `depth`, which made `out` of `x`."""
+        if depth == len(self.stack) - 1:
+            return out
+        if self.norms:
+            out = self.norms[depth](out, block.key)
+        out = activate_(out, block.ids, Dropout.at(self._options.dropout if self.training else 0, block.key, "hidden"))
+        if self._options.residual and depth:
+            assert not isinstance(x, SparseRows)
+            out = out + as_tensor(block.destination_rows(x))
+        return out
+
+    def _layer(self, depth: int, block: Block, x: Rows) -> Tensor:
+        if self.training and depth == 0:
+            x = drop_inputs(x, block.ids, Dropout.at(self._options.input_dropout, block.key, "inputs"))
+        return self.finish(depth, block, x, self.stack[depth](block, x))
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
-        for depth, (layer, block) in enumerate(zip(self.stack, blocks, strict=True)):
-            x = out = self.finish(depth, layer(block, x))
+        for depth, block in enumerate(blocks):
+            if self._options.checkpoint_layers and torch.is_grad_enabled():
+                from torch.utils import checkpoint
+
+                with checkpoint.set_checkpoint_early_stop(False):  # all ranks must repeat all of an exchange
+                    out = checkpoint.checkpoint(
+                        self._layer, depth, block, x, use_reentrant=False, preserve_rng_state=False
+                    )
+            else:
+                out = self._layer(depth, block, x)
+            x = out
         return out

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from hpc_gnn.kernels.aggregate import aggregate
 from hpc_gnn.kernels.block import Block
 from hpc_gnn.kernels.linear import linear
+from hpc_gnn.kernels.primitives import Scales
 from hpc_gnn.kernels.rows import DenseRows, Rows, SparseRows
 
 # A row gathered from memory costs about as much as this many rows of a matrix product.
@@ -21,14 +23,26 @@ class Messages(NamedTuple):
     projected: bool
 
 
+class Shape(NamedTuple):
+    """All that a layer is built from. Each kind takes what it needs."""
+
+    inputs: int
+    outputs: int
+    hidden: int  # of any stage inside the layer
+    heads: int = 1
+    edge_inputs: int = 0
+    attention_dropout: float = 0.0
+
+
 class Layer(nn.Module):
     """A layer has two stages, so that a node's owner computes its message once, however many blocks use it."""
 
     needs_source_degrees = False
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.inputs, self.outputs = inputs, outputs
+        self.shape = shape
+        self.message_width = shape.outputs  # once projected
 
     def messages(self, x: Rows, project: bool) -> Messages:
         """Work that needs no edges. `project` says that projecting before aggregating is the cheaper order."""
@@ -41,20 +55,28 @@ class Layer(nn.Module):
     def forward(self, block: Block, x: Rows) -> Tensor:
         return self.combine(block, x, self.messages(x, self.projects_first(block)))
 
-    def projects_first(self, block: Block | None) -> bool:
-        """Ranks that exchange rows must agree, so they go by the widths alone and send the narrower side."""
+    def projects_first(self, block: Block | None, ranks_exchange: bool = False) -> bool:
+        """For one block, or for all of a part's. Ranks that exchange rows must agree, so they go by the widths."""
+        inputs, outputs = self.shape.inputs, self.message_width
         if block is None or block.exchange is not None:
-            return self.outputs < self.inputs
+            return outputs < inputs
         lists = block.adjacency
-        more_products = (lists.sources - lists.destinations) * self.inputs * self.outputs
-        return more_products < _GATHER_COST * len(lists.indices) * (self.inputs - self.outputs)
+        more_products = (lists.sources - lists.destinations) * inputs * outputs
+        return more_products < _GATHER_COST * len(lists.indices) * (inputs - outputs)
 
 
-def projected_or_plain(x: Rows, weight: Tensor, project: bool) -> Messages:
+def projected_or_plain(x: Rows, project: bool, weight: Tensor, bias: Tensor | None = None) -> Messages:
     """For layers that may swap a linear map with their aggregation. Sparse rows are always projected first."""
     if project or isinstance(x, SparseRows):
-        return Messages(linear(x, weight), True)
+        return Messages(linear(x, weight, bias), True)
     return Messages(x, False)
+
+
+def projected_sum(block: Block, messages: Messages, scales: Scales, weight: Tensor, bias: Tensor) -> Tensor:
+    """sum(x) @ weight + bias, whichever of the two steps is still to come."""
+    if messages.projected:
+        return aggregate(block, messages.rows, scales, bias=bias)
+    return linear(aggregate(block, messages.rows, scales), weight, bias)
 
 
 def glorot(*shape: int, gain: float = 1.0) -> nn.Parameter:

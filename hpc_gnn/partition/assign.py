@@ -11,13 +11,24 @@ def node_weights(adjacency: sparse.csr_array) -> np.ndarray:
     return np.diff(adjacency.indptr).astype(np.int64) + max(1, round(adjacency.nnz / adjacency.shape[0]))
 
 
-def assign_nodes(adjacency: sparse.csr_array, parts: int) -> np.ndarray:
+def assign_nodes(adjacency: sparse.csr_array, parts: int, partitioner: str) -> np.ndarray:
     nodes = adjacency.shape[0]
     if parts > nodes:
         raise UserError(f"the graph has {nodes} nodes, too few for {parts} ranks. Use at most {nodes}.")
     if parts == 1:
         return np.zeros(nodes, np.int32)
-    return _metis(adjacency, parts)
+    return {"metis": _metis, "louvain": _louvain, "random": _random}[partitioner](adjacency, parts)
+
+
+def _louvain(adjacency: sparse.csr_array, parts: int) -> np.ndarray:
+    from hpc_gnn.partition.louvain import communities, pack
+
+    weights = node_weights(adjacency)
+    return pack(adjacency, communities(adjacency, weights, weights.sum() / (8 * parts)), weights, parts)
+
+
+def _random(adjacency: sparse.csr_array, parts: int) -> np.ndarray:
+    return (np.random.default_rng(0).permutation(adjacency.shape[0]) % parts).astype(np.int32)
 
 
 def _metis(adjacency: sparse.csr_array, parts: int) -> np.ndarray:

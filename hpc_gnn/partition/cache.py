@@ -5,9 +5,10 @@ Each is written under a scratch name and then renamed, so jobs that prepare the 
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from hpc_gnn.config import Options
+from hpc_gnn.config import Options, View
 from hpc_gnn.errors import UserError
 from hpc_gnn.files import VERSIONS, open_hdf5
 from hpc_gnn.graph.graph import Graph, fingerprint
@@ -32,9 +33,9 @@ class Cache:
         return self.file("shards", (key, cut), lambda path: write_shards(graph, cut, path))
 
 
-def training_cut(options: Options, parts: int) -> Cut:
-    if parts == 1:  # nothing is remote, so all methods share one file
-        return Cut(1, "owners")
-    if options.view == "sparsified":
-        return Cut(parts, options.view, options.alpha, options.split_seed)
-    return Cut(parts, options.view)
+def cut_for(options: Options, parts: int, view: View) -> Cut:
+    """Names only the options that matter, so that as many jobs as possible share a file."""
+    cut = Cut(parts, "owners", edge_features=options.model == "mpnn")
+    if parts > 1:
+        cut = replace(cut, view=view, partitioner=options.partitioner)
+    return replace(cut, alpha=options.alpha, seed=options.split_seed) if cut.view == "sparsified" else cut

@@ -16,7 +16,7 @@ from scipy import sparse
 from hpc_gnn.config import View
 from hpc_gnn.files import create_hdf5, open_hdf5
 from hpc_gnn.graph.features import dense_chunks
-from hpc_gnn.graph.graph import Graph, adjacency, offsets
+from hpc_gnn.graph.graph import Graph, adjacency, offsets, pair_keys
 from hpc_gnn.partition.assign import assign_nodes, node_weights
 from hpc_gnn.partition.sparsify import sparsify
 
@@ -32,12 +32,14 @@ class Cut:
     view: View
     alpha: float = 0.0
     seed: int = 0
+    partitioner: str = "metis"
+    edge_features: bool = False
 
 
 def write_shards(graph: Graph, cut: Cut, path: Path) -> None:
     """Cut a graph that holds only the edges which may pass messages."""
     matrix = adjacency(graph.nodes, graph.edges)
-    part_of = assign_nodes(matrix, cut.parts)
+    part_of = assign_nodes(matrix, cut.parts, cut.partitioner)
     original = np.argsort(part_of, kind="stable").astype(np.int32)
     bounds = offsets(np.bincount(part_of, minlength=cut.parts))
     members = np.split(original, bounds[1:-1])
@@ -56,7 +58,7 @@ def write_shards(graph: Graph, cut: Cut, path: Path) -> None:
         reach = np.diff((matrix if thinned is None else thinned).indptr)
         file["hot"] = renumbered[np.argsort(-reach, kind="stable")]
         groups = [file.create_group(f"parts/{part}") for part in range(cut.parts)]
-        writer = _ListWriter(matrix, thinned, part_of, renumbered, cut.view)
+        writer = _ListWriter(matrix, thinned, part_of, renumbered, cut.view, graph if cut.edge_features else None)
         parts = [writer.write(group, part, owned) for part, (group, owned) in enumerate(zip(groups, members))]
         _write_features(groups, graph.features, members, part_of)
         for group, part in zip(groups, parts):
@@ -87,16 +89,21 @@ class _ListWriter:
     part_of: np.ndarray
     renumbered: np.ndarray
     view: View
+    with_edge_features: Graph | None
     written: int = 0
 
     def write(self, group: h5py.Group, part: int, owned: np.ndarray) -> dict[str, int]:
         pieces: list[np.ndarray] = []
+        keys: list[np.ndarray] = []
+        graph = self.with_edge_features
 
         def add(lists: sparse.csr_array, nodes: np.ndarray) -> np.ndarray:
             lists.sort_indices()
             starts = lists.indptr.astype(np.int64) + self.written
             self.written += lists.nnz
             pieces.append(self.renumbered[lists.indices])
+            if graph is not None:
+                keys.append(pair_keys(nodes.repeat(np.diff(starts)), lists.indices))
             degrees = self.matrix.indptr[nodes + 1] - self.matrix.indptr[nodes]
             return np.stack([starts[:-1], np.diff(starts), degrees, nodes], axis=1)
 
@@ -122,6 +129,9 @@ class _ListWriter:
             lists = sparse.csr_array((inwards.data, owned[inwards.indices], inwards.indptr), shape=shape)
             group["halo_heads"] = add(lists if self.thinned is None else lists + self.thinned[halo], halo)
         group["lists"] = np.concatenate(pieces)
+        if graph is not None and graph.edge_features is not None:
+            edges = np.searchsorted(pair_keys(*graph.edges.T), np.concatenate(keys))
+            group["edge_features"] = graph.edge_features[edges].astype(np.float32, copy=False)
         return {"nodes": len(owned), "list_entries": int(full.nnz), "cut_edges": int(crosses.sum()), "halo": len(halo)}
 
 

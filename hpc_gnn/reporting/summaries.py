@@ -37,7 +37,11 @@ def shards_line(summary: Record, path: Path) -> str:
 
 def shards_table(summary: Record) -> str:
     rows = [
-        [str(rank), *(f"{part[name]:,}" for name in ("nodes", "list_entries", "cut_edges", "halo")), size(part["bytes"])]
+        [
+            str(rank),
+            *(f"{part[name]:,}" for name in ("nodes", "list_entries", "cut_edges", "halo")),
+            size(part["bytes"]),
+        ]
         for rank, part in enumerate(summary["parts"])
     ]
     header = ["rank", "nodes", "edge ends", "cut edges", "halo nodes", "memory"]

@@ -84,12 +84,12 @@ def drop_hidden(
     kept = start = 0
     for i, node in enumerate(nodes):
         end = indptr[i + 1]
-        for entry in range(start, end):
+        for entry in range(np.uint64(start), np.uint64(end)):
             if hidden[i]:
                 key = np.int64(node) << 32 | neighbours[entry]
                 if kept - indptr[i] == fanout or keys[min(_first_at_least(keys, key), len(keys) - 1)] == key:
                     continue
-            positions[kept], neighbours[kept] = positions[entry], neighbours[entry]
+            positions[np.uint64(kept)], neighbours[np.uint64(kept)] = positions[entry], neighbours[entry]
             kept += 1
         start, indptr[i + 1] = end, kept
     return kept

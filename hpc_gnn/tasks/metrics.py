@@ -1,4 +1,4 @@
-"""How well positives rank against a pool of negatives."""
+"""Ranking metrics for links, and counting metrics for classes."""
 
 import numpy as np
 
@@ -17,3 +17,25 @@ def ranking_metrics(positives: np.ndarray, negatives: np.ndarray) -> dict[str, f
     ranks = 1 + len(negatives) - beaten
     metrics = {f"hits@{k}": float(np.mean(ranks <= min(k, len(negatives)))) for k in HITS}
     return metrics | {"mrr": float(np.mean(1 / ranks)), "auc": float(np.mean(beaten + tied / 2) / len(negatives))}
+
+
+def class_counts(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Counts that add up over ranks: [hits, predicted, true] by class, then [right, all, 0] by node."""
+    valid = ~np.isnan(logits).any(axis=1)
+    if labels.ndim == 1:
+        predicted = logits.argmax(axis=1)
+        right = valid & (predicted == labels)
+        counts = [np.bincount(chosen, minlength=logits.shape[1]) for chosen in (labels[right], predicted, labels)]
+    else:
+        predicted, true = (logits > 0) & (labels >= 0), labels > 0
+        right = valid & (predicted == true).all(axis=1)
+        counts = [chosen.sum(axis=0) for chosen in (predicted & true, predicted, true)]
+    return np.ascontiguousarray(np.column_stack([counts, [right.sum(), len(labels), 0]]), np.int64)
+
+
+def class_metrics(counts: np.ndarray, *, several_labels: bool) -> dict[str, float]:
+    """With several labels, `accuracy` is the share of nodes that have all their known labels right."""
+    hits, mentions = counts[0, :-1], counts[1, :-1] + counts[2, :-1]
+    micro = {"micro_f1": float(2 * hits.sum() / max(1, mentions.sum()))} if several_labels else {}
+    macro = float((2 * hits / np.maximum(1, mentions)).sum() / max(1, np.count_nonzero(mentions)))
+    return {"accuracy": float(counts[0, -1] / counts[1, -1]), **micro, "macro_f1": macro}

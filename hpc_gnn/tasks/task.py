@@ -1,25 +1,33 @@
 """What the training loop needs of a task."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from hpc_gnn.comm.part import Part
 from hpc_gnn.config import Options
+from hpc_gnn.graph.graph import Graph, Outline
+from hpc_gnn.graph.split import Split
+from hpc_gnn.inference.embed import Embedder
+from hpc_gnn.models.encoder import Encoder
+from hpc_gnn.sampling.hops import Hops, to_owners
 
 Metrics = dict[str, float]
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """The files that rank 0 has made ready."""
+    """The files that rank 0 has made ready, and the outline of the graph that the model is for."""
 
     graph: Path
     split: Path
     shards: Path
+    outline: Outline
 
 
 @dataclass(frozen=True)
@@ -32,30 +40,56 @@ class Job:
     device: torch.device
 
 
-class Batch(Protocol):
-    @property
-    def total(self) -> int:
-        """The number of items in all ranks' batches."""
+class Batches(NamedTuple):
+    steps: int  # per epoch, the same on all ranks
+    # Depends on the step alone, and runs in the prefetching thread. A batch has the `total` items of all ranks.
+    batch: Callable[[int], Any]
 
 
-class Task(Protocol):
-    """All methods are collective."""
+class Task:
+    """Rank 0 calls the static methods to prepare a job. All others are collective."""
 
     unit: str  # what an item is, in the plural
     selection: tuple[str, ...]  # the metrics that pick the best model; later ones break ties
+    model: nn.Module
+    encoder: Encoder
 
-    @property
-    def model(self) -> nn.Module: ...
+    def __init__(self, job: Job) -> None:
+        self.job = job
 
-    @property
-    def steps(self) -> int:
-        """Steps per epoch, the same on all ranks."""
+    @staticmethod
+    def split_settings(options: Options) -> tuple[Any, ...]:
+        """The options that decide the split."""
+        raise NotImplementedError
 
-    def batch(self, step: int) -> Batch:
-        """Depends on the step alone, and runs in the prefetching thread."""
+    @staticmethod
+    def split(graph: Graph, options: Options) -> Split:
+        raise NotImplementedError
+
+    @staticmethod
+    def training_graph(graph: Graph, split: Split) -> Graph:
+        """What training and evaluation pass messages over."""
+        return graph
+
+    def batches(self) -> Batches:
+        raise NotImplementedError
 
     def loss(self, batch: Any) -> Tensor:
         """This rank's sum over the global count, so that the ranks' losses add up to the mean."""
+        raise NotImplementedError
 
     def evaluate(self, *roles: str) -> dict[str, Metrics]:
         """The metrics on "valid" or "test", the same on all ranks."""
+        raise NotImplementedError
+
+    def embeddings(self) -> Tensor:
+        """A row for each of the rank's nodes."""
+        return self.embedder.embed()
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return Embedder(self.job.part, self.encoder, self.job.device)
+
+    def _hops(self, *, exchange: bool) -> Hops:
+        part = self.job.part
+        return Hops(part, to_owners(part, part.world.prefetch) if exchange else None, self.encoder.describe_sources)

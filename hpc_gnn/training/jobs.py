@@ -11,15 +11,13 @@ import torch
 from hpc_gnn.comm.part import Part
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import Options
-from hpc_gnn.errors import UserError
-from hpc_gnn.inference.pairs import NO_PAIRS
+from hpc_gnn.graph.load import Source
 from hpc_gnn.kernels import tuning
 from hpc_gnn.partition.shards import read_summary
 from hpc_gnn.reporting import summaries
 from hpc_gnn.reporting.progress import Progress
 from hpc_gnn.reporting.units import counted
-from hpc_gnn.tasks.link import LinkTask, checked_pairs
-from hpc_gnn.tasks.task import Job, Metrics, Prepared
+from hpc_gnn.tasks.task import Job, Prepared, Task
 from hpc_gnn.training import prepare
 from hpc_gnn.training.checkpoint import load_model
 from hpc_gnn.training.loop import Loop
@@ -34,7 +32,7 @@ def claim_hardware(world: World, options: Options) -> torch.device:
     return device
 
 
-def open_task(world: World, task: str, files: Prepared, options: Options, device: torch.device) -> LinkTask:
+def open_task(world: World, task: str, files: Prepared, options: Options, device: torch.device) -> Task:
     part = Part(world, files.shards, options.row_cache, options.row_cache_mb)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(options.seed)
@@ -42,24 +40,24 @@ def open_task(world: World, task: str, files: Prepared, options: Options, device
 
 
 def train(
-    world: World, task: str, source: str | Path, features: Path | None, run: Run, options: Options, *,
+    world: World, task: str, source: Source, run: Run, options: Options, *,
     overwrite: bool, quiet: bool,
 ) -> dict[str, Any]:  # fmt: skip
     start, progress = time.monotonic(), Progress(silent=quiet or world.rank > 0)
     device = claim_hardware(world, options)
     world.on_root(lambda: run.check_free(overwrite))
-    progress.say(f"preparing {source} for {counted(world.size, 'rank')}")
-    files = world.on_root(lambda: prepare.for_training(task, source, features, options, world.size))
+    progress.say(f"preparing {source.graph} for {counted(world.size, 'rank')}")
+    files = world.on_root(lambda: prepare.for_training(task, source, options, world.size))
     progress.say(summaries.shards_line(world.on_root(lambda: read_summary(files.shards)), files.shards))
     work = open_task(world, task, files, options, device)
-    world.on_root(lambda: run.create(task, str(source), options, files.graph, files.split, overwrite))
+    world.on_root(lambda: run.create(task, str(source.graph), options, files.graph, files.split, overwrite))
     loop = Loop(world, work, options, run, progress)
     prepared = time.monotonic() - start
     setup = {
         "task": task, "method": options.method, "model": options.model, "ranks": world.size, "hosts": world.hosts,
-        "threads": tuning.state.threads, "device": device.type, "precision": loop.stepper.precision,
+        "threads": torch.get_num_threads(), "device": device.type, "precision": loop.stepper.precision,
     }  # fmt: skip
-    progress.say(summaries.setup_line(setup, work.steps))
+    progress.say(summaries.setup_line(setup, loop.stepper.steps_per_epoch))
 
     result = setup | loop.train()
     result["seconds"] = {"prepare": prepared, **result["seconds"], "total": time.monotonic() - start}
@@ -70,32 +68,11 @@ def train(
     return result
 
 
-def evaluate(world: World, run: Run, overrides: Mapping[str, Any]) -> dict[str, Metrics]:
-    return _reopen(world, run, overrides, all_edges=False).evaluate("valid", "test")
-
-
-def predict(world: World, run: Run, pairs_file: Path, out: Path, overrides: Mapping[str, Any]) -> int:
-    """Returns the number of rows written."""
-    from hpc_gnn.graph.store import read_node_count
-    from hpc_gnn.graph.tables import write_table
-
-    pairs = NO_PAIRS
-    with world.together():
-        if world.rank == 0:
-            run.describe(overrides)
-            run.check_output(out)
-            if out.is_dir() or out.resolve() == pairs_file.resolve():
-                raise UserError(f"{out} is {'a folder' if out.is_dir() else 'the --pairs file'}. Choose another --out.")
-            pairs = checked_pairs(pairs_file, read_node_count(run.graph))
-    scores = _reopen(world, run, overrides, all_edges=True).score(pairs)
-    world.on_root(lambda: write_table(out, {"source": pairs[:, 0], "target": pairs[:, 1], "score": scores}))
-    return world.from_root(len(pairs))
-
-
-def _reopen(world: World, run: Run, overrides: Mapping[str, Any], *, all_edges: bool) -> LinkTask:
+def reopen(world: World, run: Run, other: Source | None, overrides: Mapping[str, Any], *, scored: bool) -> Task:
+    """A run's task with its best model, on the run's graph or another."""
     task, options = world.on_root(lambda: run.describe(overrides))
     device = claim_hardware(world, options)
-    files = world.on_root(lambda: prepare.for_inference(task, run, options, world.size, all_edges=all_edges))
+    files = world.on_root(lambda: prepare.for_inference(task, run, other, options, world.size, scored=scored))
     work = open_task(world, task, files, options, device)
     with world.together():
         load_model(work.model.eval(), run.model)

@@ -61,7 +61,7 @@ class Loop:
 
     def train(self) -> dict[str, Any]:
         """Returns the loop's share of `result.json`. Collective."""
-        options, steps = self._options, self._task.steps
+        options, steps = self._options, self.stepper.steps_per_epoch
         last = min(options.epochs * steps, options.max_steps or math.inf)
         deadline = time.monotonic() + (options.max_time or math.inf)
         reason = None
@@ -86,7 +86,7 @@ class Loop:
         return {"stopped_by": reason, **self._figures(), **metrics}
 
     def _step(self, stop: bool) -> Step:
-        if self.stepper.done % self._task.steps == 0:
+        if self.stepper.done % self.stepper.steps_per_epoch == 0:
             self._epochs.append(_Epoch())
         start = time.monotonic()
         step = self.stepper.step(stop)
@@ -130,7 +130,7 @@ class Loop:
         self._world.on_root(lambda: self._run.append("metrics.jsonl", record))
 
     def _figures(self) -> dict[str, Any]:
-        steps = self._task.steps
+        steps = self.stepper.steps_per_epoch
         whole = [epoch for epoch in self._epochs if epoch.steps == steps]
         measured = whole or self._epochs
         scale = steps / measured[0].steps

@@ -1,40 +1,93 @@
 """Rank 0's work before a job: reading, splitting and cutting the graph."""
 
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
-from hpc_gnn.graph.graph import Graph, fingerprint
-from hpc_gnn.graph.load import load_graph
+from hpc_gnn.graph.graph import Graph, Outline, fingerprint
+from hpc_gnn.graph.labels import UNLABELLED
+from hpc_gnn.graph.load import Source, load_graph
 from hpc_gnn.graph.split import Split
-from hpc_gnn.graph.store import content_key, read_graph, write_graph
-from hpc_gnn.partition.cache import Cache, training_cut
+from hpc_gnn.graph.store import content_key, read_graph, read_outline, write_graph
+from hpc_gnn.partition.cache import Cache, cut_for
 from hpc_gnn.partition.shards import Cut
 from hpc_gnn.tasks.link import LinkTask
-from hpc_gnn.tasks.task import Prepared
+from hpc_gnn.tasks.node import NodeTask
+from hpc_gnn.tasks.task import Prepared, Task
 from hpc_gnn.training.run import Run
 
-TASKS = {"link": LinkTask}
+TASKS: dict[str, type[Task]] = {"link": LinkTask, "node": NodeTask}
 
 
-def for_training(task: str, source: str | Path, features: Path | None, options: Options, parts: int) -> Prepared:
-    cache, kind = Cache(options.cache_dir), TASKS[task]
-    graph = load_graph(source, features, cache.folder)
-    if graph.features is None:
-        raise UserError(f"{source} has no node features. Give them with --features X.npy, row i for node i.")
+def for_training(task: str, source: Source, options: Options, parts: int) -> Prepared:
+    cache = Cache(options.cache_dir)
+    graph = _load(source, cache)
     key = content_key(graph)
-    split = cache.file("split", (task, key, kind.split_settings(options)), lambda p: kind.split(graph, options).write(p))
-    shards = _shards(cache, task, graph, key, split, training_cut(options, parts))
-    return Prepared(cache.file("graph", key, lambda path: write_graph(graph, path)), split, shards)
+    split = _split(cache, task, graph, key, options)
+    shards = _shards(cache, task, graph, key, split, cut_for(options, parts, options.view))
+    stored = cache.file("graph", key, lambda path: write_graph(graph, path))
+    return Prepared(stored, split, shards, read_outline(stored))
 
 
-def for_inference(task: str, run: Run, options: Options, parts: int, *, all_edges: bool) -> Prepared:
-    """Shards of a run's graph: with all known edges, or with those that training saw."""
-    cache, graph = Cache(options.cache_dir), read_graph(run.graph)
-    shards = _shards(cache, task, graph, content_key(graph), None if all_edges else run.split, Cut(parts, "owners"))
-    return Prepared(run.graph, run.split, shards)
+def for_inference(task: str, run: Run, other: Source | None, options: Options, parts: int, *, scored: bool) -> Prepared:
+    """Shards of a run's graph or of another. Unless the model is to be `scored`, they have all known edges."""
+    cache, outline, stored, split = Cache(options.cache_dir), read_outline(run.graph), run.graph, run.split
+    graph = read_graph(stored) if other is None else _fitted(_load(other, cache), other, outline, options)
+    if other is not None and scored and task == "node":
+        graph = _with_classes(graph, other, outline)
+    key = content_key(graph)
+    if other is not None and scored:
+        split = _split(cache, task, graph, key, options)
+        stored = cache.file("graph", key, lambda path: write_graph(graph, path))
+    shards = _shards(cache, task, graph, key, split if scored else None, cut_for(options, parts, "owners"))
+    return Prepared(stored, split, shards, outline)
+
+
+def _load(source: Source, cache: Cache) -> Graph:
+    graph = load_graph(source, cache.folder)
+    if graph.features is None:
+        raise UserError(f"{source.graph} has no node features. Give them with --features X.npy, row i for node i.")
+    return graph
+
+
+def _split(cache: Cache, task: str, graph: Graph, key: str, options: Options) -> Path:
+    kind = TASKS[task]
+    return cache.file(
+        "split", (task, key, kind.split_settings(options)), lambda path: kind.split(graph, options).write(path)
+    )
 
 
 def _shards(cache: Cache, task: str, graph: Graph, key: str, split: Path | None, cut: Cut) -> Path:
     seen = graph if split is None else TASKS[task].training_graph(graph, Split.read(split))
     return cache.shards(seen, fingerprint(key, seen.edges), cut)
+
+
+def _fitted(graph: Graph, source: Source, outline: Outline, options: Options) -> Graph:
+    """Refuse a graph whose inputs are not the ones that the model was trained on."""
+    tables = {"node": (graph.features, outline.features)}
+    if options.model == "mpnn":
+        tables["edge"] = graph.edge_features, outline.edge_features
+    for name, (table, wanted) in tables.items():
+        if (width := 0 if table is None else table.shape[1]) != wanted:
+            raise UserError(f"{source.graph} has {width} {name} features, but the model was trained on {wanted}.")
+    return graph
+
+
+def _with_classes(graph: Graph, source: Source, outline: Outline) -> Graph:
+    """Number the graph's classes as the model does."""
+    if graph.labels is None or graph.classes is None:
+        return graph
+    places = {name: place for place, name in enumerate(outline.classes)}
+    if (graph.labels.ndim == 2) != outline.several_labels or (
+        outline.several_labels and len(graph.classes) != len(places)
+    ):
+        raise UserError(f"{source.graph} has another kind or number of labels than the model was trained on.")
+    for name in set(graph.classes.tolist()) - places.keys():
+        raise UserError(f"{source.graph} has the class {name!r}, which the model does not know.")
+    if outline.several_labels:
+        return graph
+    table = np.array([*(places[name] for name in graph.classes), UNLABELLED], np.int32)
+    return replace(graph, labels=table[graph.labels], classes=np.array(outline.classes))

@@ -80,7 +80,7 @@ class Run:
             raise UserError(f"{self._marker} is damaged: {error}") from None
         if not self.model.exists():
             raise UserError(f"{self.folder} has no model: its training did not reach a validation.")
-        return task, resolve(read_config(self.folder / "config.toml") | dict(overrides))
+        return task, resolve(task, read_config(self.folder / "config.toml") | dict(overrides))
 
     def check_output(self, path: Path) -> None:
         if path.resolve() in [(self.folder / name).resolve() for name in (*_FILES, "run.json")]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch.optim.adam import adam
@@ -11,7 +11,7 @@ from hpc_gnn.comm.gradients import FlatWeights
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import Options
 from hpc_gnn.kernels import tuning
-from hpc_gnn.tasks.task import Batch, Task
+from hpc_gnn.tasks.task import Task
 
 
 class Step(NamedTuple):
@@ -26,6 +26,8 @@ class Stepper:
 
     def __init__(self, world: World, task: Task, options: Options) -> None:
         self._world, self._task, self._options = world, task, options
+        self._batches = task.batches()
+        self.steps_per_epoch = self._batches.steps
         self.flat = FlatWeights(world, task.model)
         self.precision = options.precision
         if self.precision == "auto":
@@ -37,10 +39,10 @@ class Stepper:
         self.done = 0
         self._next = self._prefetch(0)
 
-    def _prefetch(self, step: int) -> Future[tuple[Batch, Counter[str]]]:
-        def fetch() -> tuple[Batch, Counter[str]]:
+    def _prefetch(self, step: int) -> Future[tuple[Any, Counter[str]]]:
+        def fetch() -> tuple[Any, Counter[str]]:
             with self._world.ledger.tally() as moved:
-                return self._task.batch(step), moved
+                return self._batches.batch(step), moved
 
         return self._thread.submit(fetch)
 
@@ -54,7 +56,7 @@ class Stepper:
         # The functional form, since building a torch optimiser imports the compiler stack, which takes a second.
         adam(
             [self.flat.weights], [self.flat.gradient], [self._moments[0]], [self._moments[1]], [], [self._adam_steps],
-            fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=self._options.lr, weight_decay=0, eps=1e-8,
+            fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=self._options.lr, weight_decay=self._options.weight_decay, eps=1e-8,
             maximize=False,
         )  # fmt: skip
         self.done += 1

@@ -12,7 +12,8 @@ from protocol import fastest, serve, timed
 
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import resolve
-from hpc_gnn.kernels import primitives
+from hpc_gnn.graph.load import Source
+from hpc_gnn.kernels import products
 from hpc_gnn.training import jobs, prepare
 from hpc_gnn.training.stepper import Stepper
 
@@ -20,8 +21,8 @@ from hpc_gnn.training.stepper import Stepper
 def products_alone(step: Callable[[], Any], repeats: int) -> list[float]:
     """The dense products of one step and nothing else, by our routine or by torch's, whichever is faster."""
     with (
-        mock.patch.object(primitives, "product", wraps=primitives.product) as product,
-        mock.patch.object(primitives, "inner", wraps=primitives.inner) as inner,
+        mock.patch.object(products, "product", wraps=products.product) as product,
+        mock.patch.object(products, "inner", wraps=products.inner) as inner,
     ):
         step()
     pairs = [(c.args[0], c.args[1].T if c.kwargs.get("turn") else c.args[1]) for c in product.call_args_list]
@@ -29,9 +30,9 @@ def products_alone(step: Callable[[], Any], repeats: int) -> list[float]:
 
     def by_ours() -> None:
         for call in product.call_args_list:
-            primitives.product(*call.args[:2], None, torch.float32, **call.kwargs)
+            products.product(*call.args[:2], None, torch.float32, **call.kwargs)
         for call in inner.call_args_list:
-            primitives.inner(*call.args)
+            products.inner(*call.args)
 
     def by_torch() -> None:
         for left, right in pairs:
@@ -44,9 +45,9 @@ def products_alone(step: Callable[[], Any], repeats: int) -> list[float]:
 def main(case: dict[str, Any]) -> None:
     with World() as world:
         given = {"recipe": "paper", "method": "splpg-plus", "batch_size": case["batch"] // world.size}
-        options = resolve(given | {"precision": "fp32", "device": "cpu", "threads": case["threads"]})
+        options = resolve("link", given | {"precision": "fp32", "device": "cpu", "threads": case["threads"]})
         device = jobs.claim_hardware(world, options)
-        files = world.on_root(lambda: prepare.for_training("link", case["graph"], None, options, world.size))
+        files = world.on_root(lambda: prepare.for_training("link", Source(case["graph"]), options, world.size))
         task = jobs.open_task(world, "link", files, options, device)
         stepper = Stepper(world, task, options)
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from workers import CORES, Worker, best_layout, in_turns
+from workers import CORES, best_layout, in_turns
 
 from hpc_gnn.config import resolve
 from hpc_gnn.graph.generate import generate_graph
-from hpc_gnn.graph.load import load_graph
+from hpc_gnn.graph.load import Source, load_graph
 from hpc_gnn.graph.store import write_graph
 from hpc_gnn.partition.cache import Cache
 from hpc_gnn.tasks.link import LinkTask
@@ -25,8 +25,8 @@ def make_case(name: str, folder: Path) -> dict[str, Any]:
     source = str(folder / "generated.h5") if name == "generated" else name
     if name == "generated" and not Path(source).exists():
         write_graph(generate_graph(236_000, 1_300_000, 128, 8, 0), Path(source))
-    graph = load_graph(source, None, Cache("").folder)
-    edges = LinkTask.training_graph(graph, LinkTask.split(graph, resolve({"recipe": "paper"}))).edges
+    graph = load_graph(Source(source), Cache("").folder)
+    edges = LinkTask.training_graph(graph, LinkTask.split(graph, resolve("link", {"recipe": "paper"}))).edges
     features: Any = graph.features
     np.savez(folder / "arrays.npz", edges=edges, x=features.toarray() if sparse.issparse(features) else features[:])
     return {"graph": source, "arrays": str(folder / "arrays.npz"), "batch": BATCHES[name]}

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-
 from support import community_graph, mpirun, open_task, tcp_hosts
 
 from hpc_gnn.comm.runtime import MPI

@@ -6,7 +6,8 @@ from support import community_graph, dense
 
 import hpc_gnn
 from hpc_gnn import UserError
-from hpc_gnn.graph.load import load_graph
+from hpc_gnn.graph.graph import adjacency
+from hpc_gnn.graph.load import Source, load_graph
 from hpc_gnn.graph.named import NAMED
 from hpc_gnn.graph.store import read_graph, write_graph
 
@@ -35,7 +36,7 @@ def load(tmp_path):
     def load(features):
         (tmp_path / "edges.csv").write_text("0,1\n1,0\n2,2\n3,1\n3,1\n")
         np.save(tmp_path / "x.npy", features)
-        return load_graph(tmp_path / "edges.csv", tmp_path / "x.npy", tmp_path)
+        return load_graph(Source(tmp_path / "edges.csv", tmp_path / "x.npy"), tmp_path)
 
     return load
 
@@ -62,7 +63,7 @@ def test_mostly_zero_features_become_sparse(load):
         (np.full((4, 2), 1e300), "beyond float32's range"),
         (np.ones(4), r"must be \[nodes, width\]"),
         (np.full((4, 2), "a"), "must be real numbers"),
-        (np.full((4, 2), None), "not a numeric .npy file"),
+        (np.full((4, 2), None), "not a plain .npy array"),
     ],
 )
 def test_bad_features_are_named(load, features, message):
@@ -97,3 +98,21 @@ def test_a_damaged_graph_file_is_refused(tmp_path, damage, message):
         damage(file)
     with pytest.raises(UserError, match=message):
         read_graph(tmp_path / "g.h5")
+
+
+def test_edge_features_follow_their_rows(tmp_path):
+    (tmp_path / "edges.csv").write_text("3,1\n0,1\n2,2\n1,0\n")
+    np.save(tmp_path / "e.npy", [5, 1, 9, 2])
+    graph = load_graph(Source(tmp_path / "edges.csv", edge_features=tmp_path / "e.npy"), tmp_path)
+    assert (graph.edges.tolist(), graph.edge_features.tolist()) == ([[0, 1], [1, 3]], [[1.5], [5]])
+
+
+def test_reddit_is_read_by_name(tmp_path, monkeypatch):
+    """From a small graph in the published files' layout."""
+    graph, raw = community_graph(), tmp_path / "Reddit/raw"
+    raw.mkdir(parents=True)
+    np.savez(raw / "reddit_data.npz", feature=graph.features, label=graph.labels, node_types=1 + np.arange(300) % 3)
+    sparse.save_npz(raw / "reddit_graph.npz", adjacency(300, graph.edges).tocoo())
+    monkeypatch.setenv("HPC_GNN_DATA", str(tmp_path))
+    found = load_graph(Source("reddit"), tmp_path / "cache")
+    assert np.array_equal(found.edges, graph.edges) and np.array_equal(found.roles, np.arange(300) % 3)

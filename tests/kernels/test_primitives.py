@@ -1,33 +1,30 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings, strategies
-from scipy import sparse
-from support import seeds
+from hypothesis import given, strategies
+from support import seeds, sparse_rows
 from torch.testing import assert_close
 
-from hpc_gnn.kernels import primitives, tuning
+from hpc_gnn.kernels import primitives, products, tuning
 from hpc_gnn.kernels.linear import linear
 from hpc_gnn.kernels.primitives import Scales
-from hpc_gnn.kernels.rows import DenseRows, SparseRows
+from hpc_gnn.kernels.rows import DenseRows
 
 widths = strategies.sampled_from([1, 3, 8, 13, 64, 75, 128, 200])
-with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def uneven_rows(rows, columns, seed):
     """With empty rows and a hub."""
     rng = np.random.default_rng(seed)
     shares = rng.choice([0, 0.05, 1], size=(rows, 1), p=[0.3, 0.65, 0.05])
-    matrix = sparse.csr_array((rng.random((rows, columns)) < shares) * rng.random((rows, columns), np.float32))
-    indptr = torch.from_numpy(matrix.indptr).long()
-    stored = SparseRows(indptr[:-1], indptr[1:], torch.from_numpy(matrix.indices), torch.from_numpy(matrix.data), columns)
-    return stored, torch.from_numpy(matrix.toarray())
+    matrix = torch.from_numpy((rng.random((rows, columns)) < shares) * rng.random((rows, columns), np.float32))
+    return sparse_rows(matrix), matrix
 
 
-@with_fixtures
 @given(seeds, widths, strategies.integers(0, 150), strategies.booleans())
-def test_gather_sum_is_its_formula(backend, seed, width, count, indirect):
+def test_gather_sum_is_its_formula(seed, width, count, indirect):
     torch.manual_seed(seed)
     lists, matrix = uneven_rows(count, 160, seed)
     table, index = torch.randn(200, width), torch.randperm(200, dtype=torch.int32)[:160]
@@ -36,31 +33,41 @@ def test_gather_sum_is_its_formula(backend, seed, width, count, indirect):
     base, bias, wider = torch.randn(count, width), torch.randn(width), torch.full((count, width + 2), 7.0)
     primitives.gather_sum(
         lists.starts, lists.ends, lists.columns, DenseRows(table, index) if indirect else x, wider[:, 1:-1],
-        weights=lists.values, scales=scales, base=base, bias=bias,
+        weights=lists.values[:, None], scales=scales, base=base, bias=bias,
     )  # fmt: skip
     expected = scales.row[:, None] * (matrix * scales.source @ x) + scales.own[:, None] * x[:count] + base + bias
     assert_close(wider[:, 1:-1], expected, atol=1e-4, rtol=1e-4)
     assert (wider[:, [0, -1]] == 7).all()
 
 
-@with_fixtures
-@given(seeds, widths, strategies.sampled_from([0, 1, 50, 1100]), strategies.sampled_from([1, 7, 600]), strategies.booleans())
-def test_linear_and_its_gradients_are_torchs(backend, seed, width, count, inputs, keep_sparse):
+@given(
+    seeds,
+    widths,
+    strategies.sampled_from([0, 1, 50, 1100]),
+    strategies.sampled_from([1, 7, 600]),
+    strategies.booleans(),
+)
+def test_linear_and_its_gradients_are_torchs(seed, width, count, inputs, keep_sparse):
     torch.manual_seed(seed)
     rows, x = uneven_rows(count, inputs, seed)
     weight, bias = torch.randn(inputs, width, requires_grad=True), torch.randn(width, requires_grad=True)
     leaves, grad = (weight, bias) if keep_sparse else (weight, bias, x.requires_grad_()), torch.randn(count, width)
     ours, theirs = linear(rows if keep_sparse else x, weight, bias), x @ weight + bias
     assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
-    assert_close(torch.autograd.grad(ours, leaves, grad), torch.autograd.grad(theirs, leaves, grad), atol=1e-3, rtol=1e-4)
+    assert_close(
+        torch.autograd.grad(ours, leaves, grad), torch.autograd.grad(theirs, leaves, grad), atol=1e-3, rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("precision", "blas", "tolerance"), [("fp32", False, 1e-3), ("bf16", True, 0.5)])
 def test_the_other_matrix_products(monkeypatch, precision, blas, tolerance):
     if not blas:
-        monkeypatch.setattr(primitives, "sgemm_address", lambda: 0)
+        monkeypatch.setattr(products, "sgemm_address", lambda: 0)
     torch.manual_seed(0)
-    leaves, grad = (torch.randn(90, 40, requires_grad=True), torch.randn(40, 70, requires_grad=True)), torch.randn(90, 70)
+    leaves, grad = (
+        (torch.randn(90, 40, requires_grad=True), torch.randn(40, 70, requires_grad=True)),
+        torch.randn(90, 70),
+    )
     with tuning.products_in(precision):
         ours, theirs = linear(*leaves), leaves[0] @ leaves[1]
     assert_close(
@@ -74,8 +81,7 @@ def test_results_do_not_depend_on_the_threads():
     (rows, x), weight, grad = uneven_rows(3000, 90, 0), torch.randn(90, 72, requires_grad=True), torch.randn(3000, 72)
     results = []
     for threads in 1, 2, 5:
-        with tuning.using_threads(2):
-            tuning.state.threads = threads
+        with tuning.using_threads(2), mock.patch("numba.get_num_threads", return_value=threads):
             outs = [linear(inputs, weight) for inputs in (rows, x)]
             results.append([*outs, *(torch.autograd.grad(out, weight, grad) for out in outs)])
     assert_close(results[1:], results[:1] * 2, atol=0, rtol=0)

@@ -9,6 +9,10 @@ from hpc_gnn.sampling.sampler import Sampler
 VIEWS = ["nothing", "one hop", "sparsified", "everything"]
 
 
+def sampler(part, fanouts):
+    return Sampler(Hops(part, None), [Hops(part, None)] * len(fanouts), fanouts, 7, CPU)
+
+
 def directed(graph):
     return {pair for u, v in graph.edges.tolist() for pair in ((u, v), (v, u))}
 
@@ -49,7 +53,7 @@ def test_the_batchs_edges_are_in_no_block_and_no_degree(world, folder, view):
     pairs = original_ids(part)[batch.triples[:2]].T.tolist()
     left = directed(graph) - {pair for u, v in pairs for pair in ((u, v), (v, u))}
     degrees = np.bincount([u for u, _ in left], minlength=300)
-    sample = Sampler(Hops(part, None, True), (3, -1), 0, CPU).sample(batch.triples.ravel(), 0, batch.hidden)
+    sample = sampler(part, (3, -1)).sample(batch.triples.ravel(), 0, batch.hidden)
     assert pairs and (negatives == "global" or part.owns(batch.triples[2]).all())
     for block in sample.blocks:
         assert set(block_edges(block)) <= left
@@ -64,7 +68,7 @@ def test_an_epoch_visits_each_edge_once_in_each_direction(world, folder):
     part = load_part(world, folder, graph, "everything")
     edges, ids, orders = LocalEdges(part, 70, "global", 0), original_ids(part), []
     for epoch in range(2):
-        batches = [edges.batch(epoch * edges.steps + turn) for turn in range(edges.steps)]
+        batches = [edges.batch(epoch * edges.epochs.steps + turn) for turn in range(edges.epochs.steps)]
         triples = np.concatenate(world.gather_all(np.concatenate([ids[batch.triples].T for batch in batches])))
         assert sorted(map(tuple, triples[:, :2].tolist())) == sorted(directed(graph))
         assert sum(batch.total for batch in batches) == 2400 and len(set(triples[:, 2])) > 290
@@ -75,6 +79,6 @@ def test_an_epoch_visits_each_edge_once_in_each_direction(world, folder):
 def test_samples_do_not_depend_on_the_number_of_ranks(world, alone, folder, tmp_path):
     graph, found = community_graph(), []
     for part in load_part(world, folder, graph, "everything"), load_part(alone, tmp_path, graph):
-        sample = Sampler(Hops(part, None, True), (2, 3), 7, CPU).sample(part.renumber(np.arange(20)), 5)
+        sample = sampler(part, (2, 3)).sample(part.renumber(np.arange(20)), 5)
         found.append([block_edges(block) for block in sample.blocks])
     assert found[0] == found[1]

@@ -36,13 +36,15 @@ def test_every_method_learns_and_evaluates_alike_on_one_rank(world, folder, meth
 
 def test_nothing_leaks_on_a_random_graph(world, folder):
     graph = stored(world, folder, random_graph(1000, 8000, 16))
-    assert train(graph, folder / "run", epochs=3, batch_size=1000 // world.size)["test"]["auc"] == pytest.approx(0.5, abs=0.045)
+    assert train(graph, folder / "run", epochs=3, batch_size=1000 // world.size)["test"]["auc"] == pytest.approx(
+        0.5, abs=0.045
+    )
 
 
 def test_the_summed_gradient_is_that_of_the_mean_loss(world, folder):
     task, options = open_task(world, stored(world, folder, community_graph()), batch_size=50)
-    own = task.loss(task.batch(0))
-    losses, grads = zip(*world.gather_all((own.item(), torch.autograd.grad(own, task.model.decoder.last.bias)[0].item())))
+    own = task.loss(task.batches().batch(0))
+    losses, grads = zip(*world.gather_all((own.item(), torch.autograd.grad(own, task.decoder.last.bias)[0].item())))
     stepper = Stepper(world, task, options)
     assert stepper.step().loss == pytest.approx(sum(losses)) == pytest.approx(np.log(2), abs=0.1)
     assert stepper.flat.gradient[-16].item() == pytest.approx(sum(grads), abs=1e-6)
@@ -51,12 +53,14 @@ def test_the_summed_gradient_is_that_of_the_mean_loss(world, folder):
 @pytest.mark.parametrize("method", METHODS)
 def test_parts_with_uneven_or_no_edges_end_with_equal_weights(world, folder, method):
     """A few small cliques among isolated nodes: most parts have no edges, ghosts or test pairs."""
-    edges = [(u, v) for base, size in ((0, 5), (10, 4)) for u in range(base, base + size) for v in range(u + 1, base + size)]
+    edges = [
+        (u, v) for base, size in ((0, 5), (10, 4)) for u in range(base, base + size) for v in range(u + 1, base + size)
+    ]
     graph = Graph(200, np.array(edges, np.int32), random_graph(200).features)
     task, options = open_task(world, stored(world, folder, graph), method=method, batch_size=1)
     stepper = Stepper(world, task, options)
     before = stepper.flat.weights.clone()
-    assert all(np.isfinite(stepper.step().loss) for _ in range(task.steps + 1))
+    assert all(np.isfinite(stepper.step().loss) for _ in range(stepper.steps_per_epoch + 1))
     assert len(set(world.gather_all(stepper.flat.weights.numpy().tobytes()))) == 1
     assert not torch.equal(stepper.flat.weights, before) and 0 <= task.evaluate("test")["test"]["auc"] <= 1
 

@@ -2,9 +2,7 @@
 
 from torch import Tensor, nn
 
-from hpc_gnn.config import Options
 from hpc_gnn.kernels.activate import activate_
-from hpc_gnn.models.encoder import Encoder
 from hpc_gnn.models.layer import Linear
 
 
@@ -20,9 +18,3 @@ class MlpDecoder(nn.Module):
         products = sources * targets
         hidden = activate_(self.second(activate_(self.first(products.flatten(0, -2)))))
         return self.last(hidden).view(products.shape[:-1])
-
-
-class LinkModel(nn.Module):
-    def __init__(self, options: Options, inputs: int) -> None:
-        super().__init__()
-        self.encoder, self.decoder = Encoder(options, inputs, options.hidden), MlpDecoder(options.hidden)

@@ -1,4 +1,4 @@
-"""Dense products and activations on the CPU.
+"""Dense products.
 
 Products are cut into tasks for single-threaded OpenBLAS, so that they run in the same thread pool as everything else.
 The cuts depend on the shapes alone, so results do not depend on the number of threads.
@@ -8,7 +8,7 @@ import numpy as np
 from numba import prange
 
 from hpc_gnn.jit import Floats, Matrix, inline, kernel
-from hpc_gnn.kernels.intrinsics import gemm, take_ticket
+from hpc_gnn.kernels.cpu.intrinsics import gemm, take_ticket
 
 _TASKS = 32
 

@@ -1,0 +1,26 @@
+"""A sum over the ranks that gradients pass through."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hpc_gnn.comm.channel import Channel
+
+
+def sum_over_ranks(channel: Channel, values: Tensor) -> Tensor:
+    """Collective, and so is its backward pass."""
+    return values if channel.size == 1 else _Sum.apply(channel, values)
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, channel: Channel, values: Tensor) -> Tensor:
+        ctx.channel = channel
+        total = values.detach().to("cpu", copy=True).contiguous()
+        channel.sum_(total.numpy(), "activations")
+        return total.to(values.device)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        return None, sum_over_ranks(ctx.channel, grad)

@@ -1,0 +1,150 @@
+"""Node classification: one class per node, or any number of labels."""
+
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hpc_gnn.comm.sums import sum_over_ranks
+from hpc_gnn.config import Options
+from hpc_gnn.errors import UserError
+from hpc_gnn.graph.graph import Graph
+from hpc_gnn.graph.labels import UNLABELLED
+from hpc_gnn.graph.split import HELD_OUT, TRAIN, UNUSED, Split, random_roles
+from hpc_gnn.graph.store import read_rows
+from hpc_gnn.models.encoder import Encoder
+from hpc_gnn.sampling.draw import NO_NODES
+from hpc_gnn.sampling.hops import Hops
+from hpc_gnn.sampling.nodes import AllNodes, ClusteredNodes, RandomNodes
+from hpc_gnn.sampling.sampler import Sample, Sampler, WholePart
+from hpc_gnn.sampling.stale import StaleLayers
+from hpc_gnn.tasks.metrics import class_counts, class_metrics
+from hpc_gnn.tasks.task import Batches, Job, Metrics, Task
+
+
+class NodeBatch(NamedTuple):
+    sample: Sample
+    labels: Tensor
+    step: int
+    total: int
+
+
+class NodeTask(Task):
+    unit = "nodes"
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        outline = job.files.outline
+        self.encoder = Encoder(job.options, outline, partial(sum_over_ranks, job.part.world), len(outline.classes))
+        self.model = nn.ModuleDict({"encoder": self.encoder}).to(job.device)
+        self.selection = ("micro_f1" if outline.several_labels else "accuracy", "macro_f1")
+        self._stale: StaleLayers | None = None
+
+    @staticmethod
+    def split_settings(options: Options) -> tuple[Any, ...]:
+        return options.split, options.valid_share, options.test_share, options.split_seed
+
+    @staticmethod
+    def split(graph: Graph, options: Options) -> Split:
+        """Unlabelled nodes get no role; they still pass messages."""
+        if graph.labels is None or graph.classes is None:
+            raise UserError("the graph has no node labels. Give them with --labels Y.npy, row i for node i.")
+        if len(graph.classes) < 2:
+            raise UserError("the labels name fewer than two classes. Note that -1 marks a node as unlabelled.")
+        labelled = (graph.labels != UNLABELLED).reshape(graph.nodes, -1).any(axis=1)
+        roles = np.full(graph.nodes, UNUSED, np.int8)
+        if graph.roles is None or options.split == "random":
+            rng = np.random.default_rng(options.split_seed)
+            roles[labelled] = random_roles(
+                labelled.sum(), "labelled nodes", options.valid_share, options.test_share, rng
+            )
+        else:
+            roles[labelled] = graph.roles[labelled]
+        for name, role in {"train": TRAIN, **HELD_OUT}.items():
+            if role not in roles:
+                raise UserError(f"the graph's split has no labelled {name} nodes. Mend it, or use --split random.")
+        return Split(roles, {})
+
+    @cached_property
+    def _labels_and_roles(self) -> tuple[np.ndarray, np.ndarray]:
+        part, files = self.job.part, self.job.files
+        with part.world.together():
+            labels = read_rows(files.graph, "graph", "labels", part.original)
+            roles = read_rows(files.split, "split", "roles", part.original)
+        return labels, roles
+
+    def batches(self) -> Batches:
+        part, options, device = self.job.part, self.job.options, self.job.device
+        labels, roles = self._labels_and_roles
+        training = (part.low + np.flatnonzero(roles == TRAIN)).astype(np.int32)
+        hops = [self._hops(exchange=options.ghosts != "none")] * options.layers
+        stale = options.ghosts == "stale" and part.world.size > 1
+        if stale or not options.batch_size:
+            self._whole = WholePart(hops[0], options.layers, options.seed, device)
+        if stale:
+            self._stale = StaleLayers(part.world, self._whole)
+            hops = [Hops(part, self._stale.connect(layer), hop.describe_sources) for layer, hop in enumerate(hops)][
+                ::-1
+            ]
+        nodes: AllNodes | RandomNodes | ClusteredNodes
+        sampler: WholePart | Sampler
+        if options.batch_size:
+            order = RandomNodes if options.batches == "random" else ClusteredNodes
+            nodes = order(part, training, options.batch_size, options.seed)
+            sampler = Sampler(self._hops(exchange=False), hops, options.fanout, options.seed, device)
+        else:
+            nodes, sampler = AllNodes(part, training), self._whole
+
+        def batch(step: int) -> NodeBatch:
+            seeds = nodes.batch(step)
+            targets = torch.from_numpy(labels[seeds - part.low]).to(device)
+            return NodeBatch(sampler.sample(seeds, step), targets, step, nodes.epochs.total(step))
+
+        return Batches(nodes.epochs.steps, batch)
+
+    def loss(self, batch: NodeBatch) -> Tensor:
+        self._refresh_stale_ghosts(batch.step)
+        logits = batch.sample.picks.of(self.encoder(batch.sample.blocks, batch.sample.inputs))
+        if batch.labels.ndim == 1:
+            # On the transpose, torch's softmax vectorises across nodes, which is far faster for few classes.
+            scores = logits.T.contiguous().log_softmax(0)
+            return -scores.gather(0, batch.labels.long()[None]).sum() / batch.total
+        known = (batch.labels != UNLABELLED).float()
+        return (
+            functional.binary_cross_entropy_with_logits(logits, batch.labels * known, known, reduction="sum")
+            / batch.total
+        )
+
+    def _refresh_stale_ghosts(self, step: int) -> None:
+        """A whole-graph step refreshes them as it goes. Sampled steps need a pass of their own for it."""
+        if self._stale is not None:
+            due = step % self.job.options.refresh_every == 0
+            self._stale.next_step(due)
+            if due and self.job.options.batch_size:
+                whole = self._whole.sample(NO_NODES, -1 - step)
+                with torch.no_grad():
+                    self.encoder(whole.blocks, whole.inputs)
+
+    def evaluate(self, *roles: str) -> dict[str, Metrics]:
+        logits, (labels, own_roles), results = self.embedder.embed().cpu().numpy(), self._labels_and_roles, {}
+        for role in roles:
+            chosen = own_roles == HELD_OUT[role]
+            counts = class_counts(logits[chosen], labels[chosen])
+            self.job.part.world.sum_(counts, "activations")
+            results[role] = class_metrics(counts, several_labels=labels.ndim == 2)
+        return results
+
+    def embeddings(self) -> Tensor:
+        """The last hidden layer, or the logits of a model with only one layer."""
+        return self.embedder.embed(max(1, len(self.encoder.stack) - 1))
+
+    def predictions(self) -> Tensor:
+        """For each of the rank's nodes: every label's probability, or the likeliest class and its probability."""
+        logits = self.embedder.embed()
+        if self.job.files.outline.several_labels:
+            return logits.sigmoid()
+        probabilities, classes = logits.softmax(1).max(1)
+        return torch.stack([classes.float(), probabilities], dim=1)
