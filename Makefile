@@ -13,7 +13,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export OMPI_MCA_rmaps_base_oversubscribe := 1
 export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 
-.PHONY: install run test lint bench
+.PHONY: install run test test-gpu-kernels lint bench
 
 install: .venv/installed
 
@@ -30,6 +30,11 @@ run: install $(filter data/demo.h5,$(GRAPH))
 
 test: install
 	.venv/bin/pytest
+
+# A CUDA build of torch brings its own Triton.
+test-gpu-kernels: install
+	.venv/bin/python -c 'import triton' 2>/dev/null || .venv/bin/pip install --quiet triton==3.6.0
+	.venv/bin/pytest tests/gpu
 
 lint: install
 	.venv/bin/ruff check .

@@ -51,7 +51,7 @@ def evaluate(
         from hpc_gnn.training import jobs
         from hpc_gnn.training.run import Run
 
-        return jobs.reopen(world, Run(Path(run)), other, options, scored=True).evaluate("valid", "test")
+        return jobs.evaluate(world, Run(Path(run)), other, options)
 
 
 def predict(

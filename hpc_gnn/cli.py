@@ -30,7 +30,7 @@ class _Parser(argparse.ArgumentParser):
         for name, option in FIELDS.items():
             if marked is not None and not option.metadata[marked]:
                 continue
-            text, for_nodes = option.metadata["help"], RECIPES["node"]["default"].get(name)
+            text, for_nodes = option.metadata["help"].replace("%", "%%"), RECIPES["node"]["default"].get(name)
             if option.type is bool:
                 self.add_argument(flag(name), action=argparse.BooleanOptionalAction, help=text)
                 continue

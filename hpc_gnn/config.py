@@ -88,6 +88,7 @@ class Options:
 
     batch_size: int = _option(256, "training items per rank and step; 0 trains nodes on the whole graph", least=0)
     batches: str = _option("random", "how a batch's nodes are drawn", choices=("random", "clusters"))
+    edge_budget: int = _option(0, "most sampled edges that a rank computes at once; 0 for no limit", least=0)
     lr: float = _option(0.001, "Adam's learning rate", above=0)
     weight_decay: float = _option(0.0, "L2 penalty on the weights", least=0)
     epochs: int = _option(100, "stop after this many epochs", least=1)
@@ -97,10 +98,16 @@ class Options:
     patience: int = _option(20, "stop after this many validations without a better one; 0 never does", least=0)
     seed: int = _option(0, "seed of the weights, batches and samples", least=0)
 
-    precision: str = _option("auto", "number format of training's matrix products", choices=("auto", "fp32", "bf16"))
+    precision: str = _option(
+        "auto", "number format of training's matrix products", choices=("auto", "fp32", "bf16", "fp16")
+    )
     row_cache: float = _option(0.1, "share of the remote feature rows that a rank keeps a copy of", least=0, most=1)
     row_cache_mb: float = _option(256.0, "most megabytes that a rank's row cache may take", least=0)
     device: str = _option("auto", "where tensors live", choices=("auto", "cpu", "cuda"), job=True)
+    device_cache_mb: float = _option(
+        -1.0, "GPU memory for a rank's lists and features; -1 takes 40% of what is free", least=-1, job=True
+    )
+    cuda_aware_mpi: bool = _option(False, "hand GPU buffers straight to MPI, which must support that", job=True)
     threads: int = _option(0, "threads per rank; 0 shares the allowed cores among a host's ranks", least=0, job=True)
     cache_dir: str = _option("", "folder for shards (default: $HPC_GNN_CACHE, else hpc-gnn-cache)", job=True,
                              shards=True)  # fmt: skip
@@ -140,7 +147,9 @@ def resolve(task: str, given: Mapping[str, Any]) -> Options:
         raise UserError(f"--recipe {recipe} is for links. For {task}s there is: {', '.join(RECIPES[task])}.")
     if chosen.get("fanout"):
         chosen.setdefault("layers", len(chosen["fanout"]))
-    if task == "node" and (set(chosen.get("fanout", ())) - {-1} or chosen.get("batches") == "clusters"):
+    if task == "node" and (
+        set(chosen.get("fanout", ())) - {-1} or chosen.get("batches") == "clusters" or chosen.get("edge_budget")
+    ):
         chosen.setdefault("batch_size", _NODE_BATCH)
     options = Options(**RECIPES[task][recipe] | chosen)
     if not options.fanout:
@@ -169,8 +178,8 @@ def _conflicts(task: str, o: Options) -> list[tuple[bool, str]]:
             "--ghosts stale is for nodes: old activations would give away the batch's hidden edges.",
         ),
         (
-            not o.batch_size and (set(o.fanout) != {-1} or o.batches != "random"),
-            "--batch-size 0 trains on the whole graph, so it takes neither --fanout nor --batches.",
+            not o.batch_size and (set(o.fanout) != {-1} or o.batches != "random" or o.edge_budget > 0),
+            "--batch-size 0 trains on the whole graph, so it takes no --fanout, --batches or --edge-budget.",
         ),
     ]
 

@@ -65,7 +65,7 @@ def whole_block(graph):
 def sparse_rows(x):
     matrix = x.to_sparse_csr()
     indptr = matrix.crow_indices()
-    return SparseRows(indptr[:-1], indptr[1:], matrix.col_indices().int(), matrix.values(), x.shape[1])
+    return SparseRows(indptr[:-1], indptr[1:], matrix.col_indices().int(), matrix.values(), x.shape[1], int(indptr[-1]))
 
 
 def stored(world, folder, graph):
@@ -88,7 +88,7 @@ def original_ids(part):
 def open_task(world, source, task="link", **given):
     options = resolve(task, SMALL_MODEL | given)
     files = world.on_root(lambda: prepare.for_training(task, Source(source), options, world.size))
-    return jobs.open_task(world, task, files, options, CPU), options
+    return jobs.open_task(world, task, files, options, torch.device(options.device)), options
 
 
 def tcp_hosts(count):

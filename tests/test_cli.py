@@ -112,11 +112,11 @@ import hpc_gnn
 from hpc_gnn.tasks.link import LinkTask
 from mpi4py import MPI
 
-def failing(task, batch, loss=LinkTask.loss, steps=iter(range(10**6))):
+def failing(task, batch, piece, loss=LinkTask.loss, steps=iter(range(10**6))):
     if next(steps) == 3 and MPI.COMM_WORLD.rank == 1:
         print(time.time(), flush=True)
         raise RuntimeError("the disk caught fire")
-    return loss(task, batch)
+    return loss(task, batch, piece)
 
 LinkTask.loss = failing
 hpc_gnn.train("link", sys.argv[1], "run", hidden=8, quiet=True)

@@ -15,8 +15,11 @@ T = TypeVar("T")
 MESSAGE_BYTES = 1 << 30
 
 
-def _pieces(array: np.ndarray) -> list[np.ndarray]:
-    assert array.flags.c_contiguous
+Buffer = Any  # a contiguous NumPy array or, for a CUDA-aware library, a tensor
+
+
+def _pieces(array: Buffer) -> list[Buffer]:
+    assert array.flags.c_contiguous if isinstance(array, np.ndarray) else array.is_contiguous()
     flat, step = array.reshape(-1), max(1, MESSAGE_BYTES // array.itemsize)
     return [flat[start : start + step] for start in range(0, len(flat), step)]
 
@@ -42,12 +45,17 @@ class Channel:
     def from_root(self, value: T) -> T:
         return self.comm.bcast(value)
 
-    def sum_(self, array: np.ndarray, kind: Kind) -> None:
-        """Replace `array` by its sum over the ranks. The ledger gets what a ring sends."""
+    def sum_(self, array: Buffer, kind: Kind | None) -> None:
+        """Replace `array` by its sum over the ranks."""
         if self.size > 1:
             for piece in _pieces(array):
                 self.comm.Allreduce(MPI.IN_PLACE, piece)
-            self.ledger.add(kind, 2 * array.nbytes * (self.size - 1) // self.size)
+        if kind is not None:
+            self.ledger.add(kind, self.ring_bytes(array.nbytes))
+
+    def ring_bytes(self, size: int) -> int:
+        """What each rank sends to sum `size` bytes in a ring, which is the least that any algorithm sends."""
+        return 2 * size * (self.size - 1) // self.size
 
     def broadcast_(self, array: np.ndarray, kind: Kind) -> None:
         for piece in _pieces(array):
@@ -61,7 +69,7 @@ class Channel:
         return received
 
     def start_swap(
-        self, send: np.ndarray, send_counts: np.ndarray, receive: np.ndarray, receive_counts: np.ndarray, kind: Kind
+        self, send: Buffer, send_counts: np.ndarray, receive: Buffer, receive_counts: np.ndarray, kind: Kind
     ) -> list[MPI.Request]:
         """Begin moving consecutive runs of rows to and from each rank. Ranks with no rows to swap get no message."""
         requests = []

@@ -33,7 +33,7 @@ class FeatureTable:
         if self.spans is None:
             return DenseRows(tables[0], torch.from_numpy(starts.astype(np.int32, copy=False)))
         first = torch.from_numpy(np.ascontiguousarray(starts))
-        return SparseRows(first, first + torch.from_numpy(counts), tables[0], tables[1], self.width)
+        return SparseRows(first, first + torch.from_numpy(counts), tables[0], tables[1], self.width, int(counts.sum()))
 
     def bytes_per_row(self) -> float:
         entries = int(self.arrays[0].bounds[-1])
@@ -49,6 +49,7 @@ class FeatureStore:
 
     def __init__(self, world: World, table: FeatureTable, bounds: np.ndarray, resident: np.ndarray) -> None:
         self._world, self._table, self.width = world, table, table.width
+        self.bytes_per_row = table.bytes_per_row
         self._low, self._high = bounds[world.rank : world.rank + 2]
         self._resident = NodeSet(world, resident, int(bounds[-1]))
         if world.hosts > 1:
@@ -71,6 +72,9 @@ class FeatureStore:
             spans.local[:, 0], spans.local[:, 1] = offsets(counts)[:-1] + copy.bounds[self._world.host.rank], counts
             spans.publish()
         return FeatureTable(arrays, spans, self.width)
+
+    def resident(self) -> np.ndarray:
+        return self._resident.members()
 
     def owned(self) -> DenseRows | SparseRows:
         """The rows of this rank's nodes, in place."""

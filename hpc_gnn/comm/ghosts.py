@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hpc_gnn.comm.channel import Channel, wait
+from hpc_gnn.comm.staging import Staged
 from hpc_gnn.kernels import primitives
 from hpc_gnn.kernels.aggregate import sum_lists
 from hpc_gnn.kernels.block import Adjacency
@@ -25,7 +26,7 @@ class GhostExchange:
     ghost_counts: np.ndarray  # by owner
     wanted: Tensor  # int32, the local rows that other ranks hold as ghosts, in the order of those ranks
     wanted_counts: np.ndarray
-    _pending: tuple[list[Any], Tensor, Tensor] | None = None
+    _pending: tuple[list[Any], Staged] | None = None
 
     @property
     def ghosts(self) -> int:
@@ -46,20 +47,17 @@ class GhostExchange:
 
     def finish(self) -> None:
         if self._pending is not None:
-            (requests, arrived, ghosts), self._pending = self._pending, None
+            (requests, arrived), self._pending = self._pending, None
             wait(requests)
-            if arrived is not ghosts:
-                ghosts.copy_(arrived)
+            arrived.write_back()
 
     def _post(self, rows: Tensor, counts: np.ndarray, into: Tensor, into_counts: np.ndarray) -> None:
-        """The one place where rows on a device are staged through the host."""
-        arrived = into if into.is_cpu else torch.empty(into.shape, dtype=into.dtype)
-        requests = self.channel.start_swap(rows.cpu().numpy(), counts, arrived.numpy(), into_counts, "activations")
-        self._pending = requests, arrived, into
+        arrived = Staged(into, write_only=True)
+        requests = self.channel.start_swap(Staged(rows).buffer(), counts, arrived.buffer(), into_counts, "activations")
+        self._pending = requests, arrived
 
     def send(self, local: Tensor | DenseRows, ghosts: Tensor) -> None:
         """Begin sending the rows that others want, and filling `ghosts`."""
-        self.wanted = self.wanted.to(ghosts.device)
         self._post(as_tensor(pick(local, self.wanted)), self.wanted_counts, ghosts, self.ghost_counts)
 
     def add_back(self, grad: Tensor) -> Tensor:

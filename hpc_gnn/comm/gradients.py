@@ -1,44 +1,111 @@
 """Keeping the ranks' weights equal."""
 
-from collections.abc import Sequence
+import functools
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from hpc_gnn.comm.staging import Staged
 from hpc_gnn.comm.world import World
+from hpc_gnn.graph.graph import offsets
+from hpc_gnn.kernels.tuning import on_cpu
+
+BUCKET_BYTES = 1 << 20
+_HEADER = 16  # the loss and a flag, padded to a cache line
+
+
+@dataclass
+class _Bucket:
+    values: Tensor
+    parameters: list[int]
 
 
 class FlatWeights:
-    """Makes a model's parameters views of one buffer, so that a step needs one Allreduce. Creation is collective."""
+    """Makes a model's parameters views of one buffer, and sums their gradients over the ranks. All is collective.
+
+    On a CPU that is one Allreduce. On a GPU the host has time to spare, so a thread sums the buffer in buckets, each
+    as soon as the backward pass has filled it.
+    """
 
     def __init__(self, world: World, model: nn.Module) -> None:
-        self._channel = world.gradients
-        self._parameters = list(model.parameters())
+        self._channel, parameters = world.gradients, list(model.parameters())
         # Each parameter starts on a cache line, as the kernels' wide loads prefer.
-        starts = [0]
-        for parameter in self._parameters:
-            starts.append(starts[-1] + -(-parameter.numel() // 16) * 16)
+        starts = offsets([-(-parameter.numel() // 16) * 16 for parameter in parameters]).tolist()
         weights = torch.zeros(starts[-1])
-        for parameter, start in zip(self._parameters, starts):
+        for parameter, start in zip(parameters, starts):
             weights[start : start + parameter.numel()] = parameter.detach().flatten()
         self._channel.broadcast_(weights.numpy(), "gradients")
 
-        self.weights = weights.to(self._parameters[0].device)
-        self._buffer = self.weights.new_zeros(starts[-1] + 2)  # the gradient, the loss and a flag
-        self.gradient = self._buffer[:-2]
+        self.weights = weights.to(parameters[0].device)
+        self._buffer = self.weights.new_zeros(_HEADER + starts[-1])
+        self.loss_and_flags, self.gradient = self._buffer[:2], self._buffer[_HEADER:]
         self._slots = []
-        for parameter, start in zip(self._parameters, starts):
+        for index, (parameter, start) in enumerate(zip(parameters, starts)):
             parameter.data = self.weights[start : start + parameter.numel()].view_as(parameter)
             self._slots.append(self.gradient[start : start + parameter.numel()].view_as(parameter))
+            hook = parameter.register_post_accumulate_grad_hook(functools.partial(self._arrived, index))
+            world.resources.callback(hook.remove)
 
-    def sum_gradients(self, loss: Tensor, flag: bool) -> tuple[float, bool]:
-        """Set `gradient` to that of the ranks' summed loss. Returns that sum, and whether any rank set `flag`."""
-        pieces: Sequence[Tensor] = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        torch._foreach_copy_(self._slots, list(pieces))
-        self._buffer[-2], self._buffer[-1] = loss.detach(), flag
-        if self._channel.size > 1:
-            staged = self._buffer.cpu()
-            self._channel.sum_(staged.numpy(), "gradients")
-            self._buffer.copy_(staged)
-        total, flags = self._buffer[-2:].tolist()
-        return total, flags > 0
+        overlap = world.size > 1 and not on_cpu(self.weights)
+        self._thread = world.resources.enter_context(ThreadPoolExecutor(1, "gradients")) if overlap else None
+        self._buckets = self._cut(starts, BUCKET_BYTES if overlap else self._buffer.nbytes)
+        self._sums: list[tuple[Staged, Future[None]]] = []
+        self._filled: set[int] = set()  # parameters with a gradient in this step
+        self._final: set[int] | None = None  # during a step's last backward pass, those that it has reached
+
+    def _cut(self, starts: list[int], size: int) -> list[_Bucket]:
+        """From the last parameter to the first, as the backward pass goes. The header travels with the first."""
+        buckets, end = [], len(self._slots)
+        for index in reversed(range(end)):
+            if index == 0 or 4 * (starts[end] - starts[index]) >= size:
+                values = self._buffer[_HEADER + starts[index] if index else 0 : _HEADER + starts[end]]
+                buckets.append(_Bucket(values, list(range(index, end))))
+                end = index
+        return buckets
+
+    def backward(self, loss: Tensor, scale: Tensor | None, *, first: bool, last: bool, flag: bool) -> None:
+        """Add one piece of a step's loss. After the `last`, `gradient` and `loss_and_flags` are the ranks' sums."""
+        if first:
+            self._filled.clear()
+            self.loss_and_flags.zero_()[1].fill_(flag)
+        self.loss_and_flags[0].add_(loss.detach())
+        self._final = set() if last else None
+        loss.backward(scale)
+        if not last:
+            return
+        self._final = None
+        for index in set(range(len(self._slots))) - self._filled:
+            self._slots[index].zero_()
+        if self._thread is None:
+            if self._channel.size > 1:
+                self._sum(Staged(self._buffer))
+        else:
+            self._start_sums(set(range(len(self._slots))))
+            sums, self._sums = self._sums, []
+            for staged, done in sums:
+                done.result()
+                staged.write_back()
+        self._channel.ledger.add("gradients", self._channel.ring_bytes(self._buffer.nbytes))
+
+    def _arrived(self, index: int, parameter: Tensor) -> None:
+        grad, parameter.grad = parameter.grad, None
+        assert grad is not None
+        (self._slots[index].add_ if index in self._filled else self._slots[index].copy_)(grad)
+        self._filled.add(index)
+        if self._final is not None and self._thread is not None:
+            self._final.add(index)
+            self._start_sums(self._final)
+
+    def _start_sums(self, complete: set[int]) -> None:
+        """Buckets start in a fixed order, so that all ranks' calls match."""
+        assert self._thread is not None
+        for bucket in self._buckets[len(self._sums) :]:
+            if not complete.issuperset(bucket.parameters):
+                return
+            staged = Staged(bucket.values)
+            self._sums.append((staged, self._thread.submit(self._sum, staged)))
+
+    def _sum(self, staged: Staged) -> None:
+        self._channel.sum_(staged.buffer(), None)

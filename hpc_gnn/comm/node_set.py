@@ -17,6 +17,10 @@ class NodeSet:
         counts = np.bitwise_count(self._words[:, 0].view(np.uint32))
         self._words[:, 1] = counts.cumsum() - counts
 
+    def members(self) -> np.ndarray:
+        bits = np.unpackbits(np.ascontiguousarray(self._words[:, 0], "<i4").view(np.uint8), bitorder="little")
+        return np.flatnonzero(bits).astype(np.int32)
+
     def positions(self, nodes: np.ndarray) -> np.ndarray:
         """Each node's place among the members in ascending order, or -1."""
         return _positions(self._words, nodes)

@@ -11,6 +11,7 @@ from hpc_gnn.comm.node_set import NodeSet
 from hpc_gnn.comm.windows import SharedArray
 from hpc_gnn.comm.world import World
 from hpc_gnn.files import open_hdf5
+from hpc_gnn.graph.features import dense_chunks
 from hpc_gnn.graph.graph import contains
 from hpc_gnn.partition.shards import ORIGINAL
 
@@ -43,7 +44,7 @@ class Part:
 
             width = int(file.attrs["width"])
             if "features" in group:
-                table = FeatureTable([self.share(group["features"])], None, width)
+                table = FeatureTable([self._share_features(group["features"])], None, width)
             else:
                 arrays = [self.share(group["feature_columns"]), self.share(group["feature_values"])]
                 table = FeatureTable(arrays, self.share(group["feature_spans"]), width)
@@ -63,6 +64,14 @@ class Part:
                 shared.local[:] = rows
             elif rows.size:
                 rows.read_direct(shared.local)
+        return shared.publish()
+
+    def _share_features(self, rows: Any) -> SharedArray:
+        """The file has them in the order of the original ids."""
+        shared, places = SharedArray(self.world, rows.shape, rows.dtype), np.argsort(self.original)
+        with self.world.together():
+            for start, chunk in dense_chunks(rows):
+                shared.local[places[start : start + len(chunk)]] = chunk
         return shared.publish()
 
     def _hot_rows(self, ranking: Any, halo: np.ndarray, count: int) -> np.ndarray:
@@ -104,12 +113,16 @@ class Part:
             heads[~near] = self._thin_heads.take(nodes[~near], "structure")
         return heads
 
+    def own_lists(self) -> tuple[int, np.ndarray]:
+        """The position at which this rank's lists start, and their entries."""
+        return int(self._lists.bounds[self.world.rank]), self._lists.local
+
     def neighbours(self, positions: np.ndarray) -> np.ndarray:
         """The nodes at these positions of the lists."""
         return self._lists.take(positions, "structure")
 
-    def edge_features(self, positions: np.ndarray) -> torch.Tensor | None:
+    def edge_features(self, positions: Any) -> np.ndarray | None:
         """Those of the edges at these positions of the lists, if the shards have any."""
-        return (
-            None if self._edge_features is None else torch.from_numpy(self._edge_features.take(positions, "features"))
-        )
+        if self._edge_features is None:
+            return None
+        return self._edge_features.take(torch.as_tensor(positions).cpu().numpy(), "features")

@@ -53,7 +53,7 @@ class SomeStaleGhosts:
     def start(self, local: Tensor | DenseRows) -> Tensor:
         rows = self.copies.rows
         assert rows is not None
-        return torch.cat([as_tensor(local), rows.index_select(0, self.places.to(rows.device))])
+        return torch.cat([as_tensor(local), rows.index_select(0, self.places)])
 
     def finish(self) -> None:
         """Nothing is waited for."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from hpc_gnn.comm.channel import Channel
+from hpc_gnn.comm.staging import Staged
 
 
 def sum_over_ranks(channel: Channel, values: Tensor) -> Tensor:
@@ -17,9 +18,10 @@ class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, channel: Channel, values: Tensor) -> Tensor:
         ctx.channel = channel
-        total = values.detach().to("cpu", copy=True).contiguous()
-        channel.sum_(total.numpy(), "activations")
-        return total.to(values.device)
+        staged = Staged(total := values.clone(memory_format=torch.contiguous_format))
+        channel.sum_(staged.buffer(), "activations")
+        staged.write_back()
+        return total
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:

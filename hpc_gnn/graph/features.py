@@ -9,7 +9,7 @@ from scipy import sparse
 
 from hpc_gnn.errors import UserError
 
-CHUNK_BYTES = 32 << 20
+CHUNK_BYTES = 8 << 20
 SPARSE_BELOW = 0.15  # the share of non-zeros under which the sparse first layer beats the dense one
 
 

@@ -24,7 +24,9 @@ def checked_labels(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarra
         known = (values == values) & (values != UNLABELLED)
         given = values[known]
         allowed = (
-            np.isfinite(given) & (given >= 0) & (given == np.floor(given)) if values.ndim == 1 else np.isin(given, (0, 1))
+            np.isfinite(given) & (given >= 0) & (given == np.floor(given))
+            if values.ndim == 1
+            else np.isin(given, (0, 1))
         )
         if not allowed.all():
             rule = "whole numbers from 0" if values.ndim == 1 else "0 or 1 in a matrix"

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hpc_gnn.comm.part import Part
 from hpc_gnn.kernels.rows import DenseRows
-from hpc_gnn.sampling.draw import NO_NODES
+from hpc_gnn.sampling.draw import NO_NODES, HostDraw
 from hpc_gnn.sampling.hops import Hops, to_owners
 from hpc_gnn.sampling.sampler import Picks
 
@@ -31,11 +31,12 @@ class PairScorer:
     def score(self, embeddings: Tensor, decoder: Callable[[Tensor, Tensor], Tensor]) -> np.ndarray:
         """On rank 0, the logits in the order given; elsewhere nothing."""
         part, pieces = self._part, []
-        hops = Hops(part, to_owners(part, part.world))
+        draw = HostDraw(part, embeddings.device)
+        hops = Hops(draw, to_owners(draw, part.world))
         for chunk in np.array_split(self._pairs, self._chunks):
             ends = hops.number(NO_NODES, chunk.T.ravel())
             local = DenseRows(embeddings, torch.from_numpy(ends.local - part.low).to(embeddings.device))
-            rows = Picks(torch.from_numpy(ends.labels).to(embeddings.device), ends.exchange).of(local)
+            rows = Picks(ends.labels, ends.exchange).of(local)
             pieces.append(decoder(rows[: len(chunk)], rows[len(chunk) :]).cpu().numpy())
         scores = np.empty(len(self._order), np.float32)
         scores[self._order] = part.world.to_root(np.concatenate(pieces), "activations")

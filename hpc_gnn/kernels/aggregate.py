@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hpc_gnn.kernels import primitives
 from hpc_gnn.kernels.block import Adjacency, Block
+from hpc_gnn.kernels.linear import column_sums
 from hpc_gnn.kernels.primitives import Scales
 from hpc_gnn.kernels.rows import DenseRows, table_and_lookup
 
@@ -85,7 +86,7 @@ class _Sum(torch.autograd.Function):
             table = grad.new_empty(ctx.lists.sources, summed.shape[1])
             sum_lists(ctx.lists.transposed[0], summed, table, scales=ctx.scales.transposed(), base=own)
         base, bias = ctx.needs_input_grad[5:]
-        return None, table, None, None, None, grad if base else None, grad.sum(0) if bias else None
+        return None, table, None, None, None, grad if base else None, column_sums(grad) if bias else None
 
 
 class _Max(torch.autograd.Function):

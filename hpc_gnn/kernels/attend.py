@@ -9,7 +9,7 @@ from hpc_gnn.kernels import primitives
 from hpc_gnn.kernels.aggregate import overlapped, start_exchange, sum_lists
 from hpc_gnn.kernels.block import Block
 from hpc_gnn.kernels.hashing import Dropout
-from hpc_gnn.kernels.linear import as_tensor
+from hpc_gnn.kernels.linear import as_tensor, column_sums
 from hpc_gnn.kernels.rows import DenseRows
 
 
@@ -48,7 +48,7 @@ class _Attend(torch.autograd.Function):
         dropout: Dropout,
     ) -> Tensor:  # fmt: skip
         lists, width = block.adjacency.with_loops, len(bias)
-        weights, out = table.new_empty(len(lists.indices), heads), table.new_empty(lists.destinations, width)
+        weights, out = bias.new_empty(len(lists.indices), heads), table.new_empty(lists.destinations, width)
 
         def launch(rows: Tensor | None) -> None:
             scores = _keys_and_queries(table, queries, width, heads, len(out))
@@ -76,8 +76,8 @@ class _Attend(torch.autograd.Function):
             sum_lists(turned, grad, out[:, :width], weights=weights)
             out[:, width:] = 0
             out[:, width : width + heads], out[:count, width + heads : width + 2 * heads] = by_key, by_query
-            return None, out, None, None, None, grad.sum(0), None
+            return None, out, None, None, None, column_sums(grad), None
         # leaky_relu(u) = slope(u) u, so the vector's gradient follows from the same two sums.
-        by_vector = torch.linalg.vecdot(by_key, keys, dim=0) + torch.linalg.vecdot(by_query, queries, dim=0)
+        by_vector = (by_key * keys).sum(0) + (by_query * queries).sum(0)
         sum_lists(turned, grad, out, weights=weights, base=by_key.mul_(vector))
-        return None, out, by_query.mul_(vector), by_vector, None, grad.sum(0), None
+        return None, out, by_query.mul_(vector), by_vector, None, column_sums(grad), None

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hpc_gnn.kernels import primitives
-from hpc_gnn.kernels.rows import DenseRows, Rows
+from hpc_gnn.kernels.rows import DenseRows, Rows, list_of_entries
 
 AnyRows = TypeVar("AnyRows", bound=Rows)
 
@@ -43,11 +43,10 @@ class Adjacency:
     def with_loops(self) -> "Adjacency":
         """The same lists, each led by its own destination."""
         own = torch.arange(len(self.indptr), device=self.indptr.device)
-        indptr = self.indptr + own
-        neighbour = torch.ones(len(self.indices) + self.destinations, dtype=torch.bool, device=own.device)
-        neighbour[indptr[:-1]] = False
-        indices = self.indices.new_empty(len(neighbour)).masked_scatter_(neighbour, self.indices)
-        indices[indptr[:-1]] = own[:-1].int()
+        indptr, entries = self.indptr + own, len(self.indices)
+        places = list_of_entries(self.indptr, entries) + torch.arange(1, entries + 1, device=own.device)
+        indices = self.indices.new_empty(entries + self.destinations).scatter_(0, places, self.indices)
+        indices.scatter_(0, indptr[:-1], own[:-1].int())
         return replace(self, indptr=indptr, indices=indices)
 
     @cached_property
@@ -56,11 +55,6 @@ class Adjacency:
         seen = torch.cat([self.indptr[:1], (self.indices >= self.sources - self.ghosts).cumsum(0)])
         interior = seen[self.indptr].diff() == 0
         return interior.nonzero()[:, 0].int(), (~interior).nonzero()[:, 0].int()
-
-    def to(self, device: torch.device) -> "Adjacency":
-        if self.indptr.device == device:
-            return self
-        return replace(self, indptr=self.indptr.to(device), indices=self.indices.to(device))
 
 
 class Exchange(Protocol):
@@ -91,7 +85,3 @@ class Block:
     def unsampled_ratios(self) -> Tensor:
         """What scales the sum over a sampled or thinned list up to the whole list's length."""
         return self.destination_rows(self.degrees) / self.adjacency.counts.clamp(min=1)
-
-    def to(self, device: torch.device) -> "Block":
-        names = "adjacency", "ids", "degrees", "edge_features"
-        return replace(self, **{name: part.to(device) for name in names if (part := getattr(self, name)) is not None})

@@ -21,21 +21,27 @@ def as_tensor(x: Tensor | DenseRows) -> Tensor:
     return x.contiguous() if isinstance(x, Tensor) else primitives.copy_rows(x, x.table.new_empty(x.shape))
 
 
+def column_sums(grad: Tensor) -> Tensor:
+    return grad.sum(0, dtype=torch.float32)
+
+
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(x, weight)
         ctx.dtype = state.product_dtype
+        x = x.to(ctx.dtype)
+        ctx.save_for_backward(x, weight)
         return products.product(x, weight, bias, ctx.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
-        grad = grad.contiguous()
+        bias = column_sums(grad) if ctx.needs_input_grad[2] else None
+        grad = grad.to(ctx.dtype).contiguous()
         return (
             products.product(grad, weight, None, ctx.dtype, turn=True) if ctx.needs_input_grad[0] else None,
             products.inner(x, grad, ctx.dtype),
-            grad.sum(0) if ctx.needs_input_grad[2] else None,
+            bias,
         )
 
 
@@ -43,10 +49,10 @@ class _SparseLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: SparseRows, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.x = x
-        out = weight.new_empty(len(x), weight.shape[1])
+        out = weight.new_empty(len(x), weight.shape[1], dtype=products.activation_dtype(weight, state.product_dtype))
         return primitives.gather_sum(x.starts, x.ends, x.columns, weight, out, weights=x.values[:, None], bias=bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         grad = grad.contiguous()
-        return None, primitives.scatter_sum(ctx.x, grad), grad.sum(0) if ctx.needs_input_grad[2] else None
+        return None, primitives.scatter_sum(ctx.x, grad), column_sums(grad) if ctx.needs_input_grad[2] else None

@@ -51,13 +51,15 @@ def gather_sum(
 def copy_rows(x: Tensor | DenseRows, out: Tensor) -> Tensor:
     if isinstance(x, Tensor):
         return out.copy_(x)
+    if not on_cpu(out):
+        return out.copy_(x.to_dense())
     places = torch.arange(len(x) + 1, device=out.device)
     return gather_sum(places[:-1], places[1:], x.index, x.table, out)
 
 
 def scatter_sum(x: SparseRows, table: Tensor) -> Tensor:
     """x.T @ table"""
-    out = table.new_empty(x.width, table.shape[1])
+    out = x.values.new_empty(x.width, table.shape[1])
     _kernels(out).scatter_sum(x.starts, x.ends, x.columns, x.values, table, out)
     return out
 
@@ -104,7 +106,7 @@ def attention_gradient(
 
 def slope_sums(indptr: Tensor, indices: Tensor, own: Tensor, other: Tensor, grad: Tensor) -> Tensor:
     """out[i] = sum(grad[e] * the leaky ReLU's slope at own[i] + other[j]), with `grad` [entries, heads]."""
-    out = torch.empty_like(own)
+    out = grad.new_empty(own.shape)
     _kernels(out).slope_sums(indptr, indices, own, other, grad, out)
     return out
 
@@ -122,9 +124,11 @@ def activation_gradient(x: Tensor, grad: Tensor, scale: float) -> None:
 
 def drop_entries(x: SparseRows, ids: Tensor, dropout: Dropout) -> SparseRows:
     """What `activate` would leave of the dense rows, as sparse rows with fewer entries."""
-    room = (x.ends - x.starts).cumsum(0)
-    size = int(room[-1]) if len(room) else 0
-    kept = SparseRows(room - (x.ends - x.starts), room, x.columns.new_empty(size), x.values.new_empty(size), x.width)
+    counts = x.ends - x.starts
+    room = counts.cumsum(0)
+    kept = SparseRows(
+        room - counts, room, x.columns.new_empty(x.entries), x.values.new_empty(x.entries), x.width, x.entries
+    )
     arrays = kept.starts, kept.ends, kept.columns, kept.values
     _kernels(room).drop_entries(x.starts, x.ends, x.columns, x.values, ids, *dropout, *arrays)
     return kept

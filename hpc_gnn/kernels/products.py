@@ -32,13 +32,17 @@ def _by_blas(x: Tensor, dtype: torch.dtype) -> bool:
 
 
 def _by_torch(a: Tensor, b: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
-    if dtype == torch.float32:
-        if on_cpu(a) and a.numel():
-            return torch.ops.mkldnn._linear_pointwise(a, b.T, bias, "none", [], "")
-        return a @ b if bias is None else torch.addmm(bias, a, b)
+    if dtype == torch.float32 and on_cpu(a) and a.numel():
+        return torch.ops.mkldnn._linear_pointwise(a, b.T, bias, "none", [], "")
     a, b = a.to(dtype), b.to(dtype)
-    if a.is_cpu and not (dtype == torch.bfloat16 and has_bf16(a.device)):
-        result = (a.float() @ b.float()).to(dtype)  # the same rounding, and far faster than torch's emulation
-    else:
-        result = a @ b
-    return result.float() if bias is None else result + bias
+    if not a.is_cpu:
+        return a @ b if bias is None else torch.addmm(bias.to(dtype), a, b)
+    # Without the hardware, the detour through fp32 rounds alike and is far faster than torch's emulation.
+    result = a @ b if dtype == torch.bfloat16 and has_bf16(a.device) else (a.float() @ b.float()).to(dtype)
+    result = result.to(activation_dtype(a, dtype))
+    return result if bias is None else result.add_(bias)
+
+
+def activation_dtype(like: Tensor, dtype: torch.dtype) -> torch.dtype:
+    """The CPU kernels take fp32 alone."""
+    return torch.float32 if on_cpu(like) else dtype

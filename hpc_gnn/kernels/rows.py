@@ -27,9 +27,6 @@ class DenseRows:
     def to_dense(self) -> Tensor:
         return self.table.index_select(0, self.index)
 
-    def to(self, device: torch.device) -> "DenseRows | Tensor":
-        return self if self.table.device == device else self.to_dense().to(device)
-
 
 @dataclass(frozen=True)
 class SparseRows:
@@ -40,6 +37,7 @@ class SparseRows:
     columns: Tensor  # int32
     values: Tensor
     width: int
+    entries: int  # no fewer than the rows have in all; known without asking the device
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -51,23 +49,26 @@ class SparseRows:
     def shape(self) -> tuple[int, int]:
         return len(self), self.width
 
+    def with_entries(self, entries: int) -> "SparseRows":
+        return replace(self, entries=entries)
+
     def packed(self) -> "SparseRows":
         """The same rows, lying one after the other in arrays of their own."""
         _, entries = expand(self.starts, self.ends)
         counts = self.ends - self.starts
         ends = counts.cumsum(0)
-        return SparseRows(ends - counts, ends, self.columns[entries], self.values[entries], self.width)
+        return SparseRows(ends - counts, ends, self.columns[entries], self.values[entries], self.width, len(entries))
+
+    def followed_by(self, other: "SparseRows") -> "SparseRows":
+        shift = len(self.values)
+        arrays = (other.starts + shift, other.ends + shift, other.columns, other.values)
+        starts, ends, columns, values = map(torch.cat, zip((self.starts, self.ends, self.columns, self.values), arrays))
+        return SparseRows(starts, ends, columns, values, self.width, self.entries + other.entries)
 
     def to_dense(self) -> Tensor:
         rows, entries = expand(self.starts, self.ends)
         places = rows, self.columns[entries].long()
         return self.values.new_zeros(self.shape).index_put_(places, self.values[entries], accumulate=True)
-
-    def to(self, device: torch.device) -> "SparseRows":
-        if self.values.device == device:
-            return self
-        own = self.packed()
-        return SparseRows(*(part.to(device) for part in (own.starts, own.ends, own.columns, own.values)), self.width)
 
 
 Rows = Tensor | DenseRows | SparseRows
@@ -78,6 +79,11 @@ def expand(starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
     counts = ends - starts
     rows = torch.repeat_interleave(counts)
     return rows, torch.arange(len(rows), device=rows.device) + (ends - counts.cumsum(0))[rows]
+
+
+def list_of_entries(indptr: Tensor, entries: int) -> Tensor:
+    """For each entry of a CSR, the list that it is in. The work is even however long the lists are."""
+    return torch.searchsorted(indptr[1:], torch.arange(entries, device=indptr.device), right=True)
 
 
 def table_and_lookup(rows: Tensor | DenseRows) -> tuple[Tensor, Tensor | None]:

@@ -19,6 +19,7 @@ from hpc_gnn.errors import UserError
 @dataclass
 class _State:
     product_dtype: torch.dtype = torch.float32
+    cuda_aware_mpi: bool = False
     interpreted: bool = False  # give CPU tensors to the GPU kernels, which TRITON_INTERPRET=1 can run
 
 
@@ -58,6 +59,23 @@ def pick_device(choice: str, host_rank: int) -> torch.device:
     return device
 
 
+def describe_device(device: torch.device, choice: str) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return "cpu (no GPU found)" if choice == "auto" else "cpu"
+
+
+@contextmanager
+def explaining_device_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise UserError(
+            "the GPU is out of memory. Use more ranks, or train with a smaller --batch-size, --fanout, --hidden or "
+            "--device-cache-mb, or with --edge-budget or --checkpoint-layers."
+        ) from None
+
+
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -66,9 +84,9 @@ def has_bf16(device: torch.device) -> bool:
 
 @contextmanager
 def products_in(precision: str) -> Iterator[None]:
-    """Run matrix products in `precision`. Weights, sums and activations stay in fp32."""
+    """Run matrix products in `precision`. Weights and sums stay in fp32, and on a CPU so do activations."""
     before = state.product_dtype
-    state.product_dtype = {"fp32": torch.float32, "bf16": torch.bfloat16}[precision]
+    state.product_dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
     try:
         yield
     finally:

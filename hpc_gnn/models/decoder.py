@@ -17,4 +17,4 @@ class MlpDecoder(nn.Module):
         """[..., width] twice, broadcast together, to [...]."""
         products = sources * targets
         hidden = activate_(self.second(activate_(self.first(products.flatten(0, -2)))))
-        return self.last(hidden).view(products.shape[:-1])
+        return self.last(hidden).view(products.shape[:-1]).float()

@@ -1,13 +1,14 @@
 """A stack of layers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from hpc_gnn.config import Options
 from hpc_gnn.graph.graph import Outline
-from hpc_gnn.kernels.activate import activate_, drop_inputs
+from hpc_gnn.kernels.activate import Unactivated, activate_, drop_inputs
 from hpc_gnn.kernels.block import Block
 from hpc_gnn.kernels.hashing import Dropout
 from hpc_gnn.kernels.linear import as_tensor
@@ -50,22 +51,25 @@ class Encoder(nn.Module):
         drops_by_source = options.input_dropout or (options.attention_dropout and options.model.startswith("gat"))
         self.describe_sources = bool(self.stack[0].needs_source_degrees or drops_by_source)
 
-    def finish(self, depth: int, block: Block, x: Rows, out: Tensor) -> Tensor:
-        """What follows layer `depth`, which made `out` of `x`."""
+    def finish(self, depth: int, block: Block, x: Rows, out: Tensor, *, defer: bool = False) -> Any:
+        """What follows layer `depth`, which made `out` of `x`. With `defer`, the next layer may get it `Unactivated`."""
+        options = self._options
         if depth == len(self.stack) - 1:
             return out
         if self.norms:
             out = self.norms[depth](out, block.key)
-        out = activate_(out, block.ids, Dropout.at(self._options.dropout if self.training else 0, block.key, "hidden"))
-        if self._options.residual and depth:
+        due = Unactivated(out, block.ids, Dropout.at(options.dropout if self.training else 0, block.key, "hidden"))
+        if options.residual and depth:
             assert not isinstance(x, SparseRows)
-            out = out + as_tensor(block.destination_rows(x))
-        return out
+            return activate_(*due) + as_tensor(block.destination_rows(x))
+        # A residual and a checkpoint each read the next layer's input a second time.
+        defer = defer and not (options.residual or options.checkpoint_layers)
+        return due if defer and self.stack[depth + 1].reads_inputs_once else activate_(*due)
 
-    def _layer(self, depth: int, block: Block, x: Rows) -> Tensor:
+    def _layer(self, depth: int, block: Block, x: Rows) -> Any:
         if self.training and depth == 0:
             x = drop_inputs(x, block.ids, Dropout.at(self._options.input_dropout, block.key, "inputs"))
-        return self.finish(depth, block, x, self.stack[depth](block, x))
+        return self.finish(depth, block, x, self.stack[depth](block, x), defer=True)
 
     def forward(self, blocks: Sequence[Block], x: Rows) -> Tensor:
         for depth, block in enumerate(blocks):

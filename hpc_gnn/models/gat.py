@@ -45,16 +45,20 @@ class Gat(_Attention):
     The softmax and the sum run over i and its neighbours j, for each head.
     """
 
+    reads_inputs_once = True
+
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
         self.weight = glorot(shape.inputs, shape.outputs)
         self.vectors = glorot(2, shape.heads, shape.outputs // shape.heads)  # for sources, for targets
 
     def _projection(self) -> tuple[Tensor, None]:
-        """[W | W a_source | W a_target | padding to a cache line], so that one product gives values and scores."""
+        """[W | W a_source | W a_target | padding of wide rows to a cache line], so that one product gives values and scores."""
         heads = self.shape.heads
         scores = (self.weight.view(-1, 1, *self.vectors.shape[1:]) * self.vectors).sum(-1).flatten(1)
-        padding = scores.new_zeros(len(scores), -(self.shape.outputs + 2 * heads) % 16)
+        padding = scores.new_zeros(
+            len(scores), -(self.shape.outputs + 2 * heads) % 16 if self.shape.outputs > 32 else 0
+        )
         return torch.cat([self.weight, scores, padding], dim=1), None
 
     def combine(self, block: Block, x: Rows, messages: Messages) -> Tensor:

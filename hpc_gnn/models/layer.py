@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from hpc_gnn.kernels.activate import Unactivated, activate_
 from hpc_gnn.kernels.aggregate import aggregate
 from hpc_gnn.kernels.block import Block
 from hpc_gnn.kernels.linear import linear
@@ -38,6 +39,7 @@ class Layer(nn.Module):
     """A layer has two stages, so that a node's owner computes its message once, however many blocks use it."""
 
     needs_source_degrees = False
+    reads_inputs_once = False  # in `projected_or_plain` and nowhere else, so that they may come `Unactivated`
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -65,8 +67,10 @@ class Layer(nn.Module):
         return more_products < _GATHER_COST * len(lists.indices) * (inputs - outputs)
 
 
-def projected_or_plain(x: Rows, project: bool, weight: Tensor, bias: Tensor | None = None) -> Messages:
+def projected_or_plain(x: Rows | Unactivated, project: bool, weight: Tensor, bias: Tensor | None = None) -> Messages:
     """For layers that may swap a linear map with their aggregation. Sparse rows are always projected first."""
+    if isinstance(x, Unactivated):
+        return Messages(x.linear(weight, bias) if project else activate_(*x), project)
     if project or isinstance(x, SparseRows):
         return Messages(linear(x, weight, bias), True)
     return Messages(x, False)

@@ -24,9 +24,10 @@ class BatchNorm(nn.Module):
 
     def forward(self, x: Tensor, key: int) -> Tensor:
         """`key` names the step, so that one recomputed from a checkpoint enters the running statistics once."""
+        x = x.float()
         if not self.training:
             return torch.addcmul(self.bias, x - self.mean, self.weight * (self.variance + 1e-5).rsqrt())
-        sums = self._sum(torch.cat([x.sum(0), x.new_tensor([len(x)])]).double())
+        sums = self._sum(torch.cat([x.sum(0), x.new_full((1,), len(x))]).double())
         count = sums[-1].detach().clamp(min=1)
         mean = (sums[:-1] / count).float()
         centred = x - mean
@@ -42,4 +43,4 @@ class LayerNorm(nn.LayerNorm):
     """Each row on its own, which needs nothing from other ranks."""
 
     def forward(self, x: Tensor, key: int) -> Tensor:  # type: ignore[override]
-        return super().forward(x)
+        return super().forward(x.float())

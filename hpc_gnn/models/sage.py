@@ -59,7 +59,7 @@ class SageLstm(_PoolingSage):
         self.lstm = nn.LSTM(shape.inputs, shape.inputs)
 
     def pool(self, block: Block, rows: Tensor | DenseRows) -> Tensor:
-        lists, sources = block.adjacency, as_tensor(all_sources(block, rows))
+        lists, sources = block.adjacency, as_tensor(all_sources(block, rows)).float()
         out = sources.new_zeros(lists.destinations, sources.shape[1])
         if not len(lists.indices):
             return out + sources[:0].sum()  # the backward pass must reach the exchange on every rank

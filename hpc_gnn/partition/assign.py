@@ -27,6 +27,13 @@ def _louvain(adjacency: sparse.csr_array, parts: int) -> np.ndarray:
     return pack(adjacency, communities(adjacency, weights, weights.sum() / (8 * parts)), weights, parts)
 
 
+def cache_sized_communities(adjacency: sparse.csr_array) -> np.ndarray:
+    """Groups of nodes that share neighbours, and whose rows fit a core's cache together."""
+    from hpc_gnn.partition.louvain import communities
+
+    return communities(adjacency, np.ones(adjacency.shape[0]), 512)
+
+
 def _random(adjacency: sparse.csr_array, parts: int) -> np.ndarray:
     return (np.random.default_rng(0).permutation(adjacency.shape[0]) % parts).astype(np.int32)
 

@@ -33,9 +33,9 @@ class Cache:
         return self.file("shards", (key, cut), lambda path: write_shards(graph, cut, path))
 
 
-def cut_for(options: Options, parts: int, view: View) -> Cut:
+def cut_for(options: Options, parts: int, view: View, *, training: bool) -> Cut:
     """Names only the options that matter, so that as many jobs as possible share a file."""
-    cut = Cut(parts, "owners", edge_features=options.model == "mpnn")
+    cut = Cut(parts, "owners", edge_features=options.model == "mpnn", clustered=training and not options.batch_size)
     if parts > 1:
         cut = replace(cut, view=view, partitioner=options.partitioner)
     return replace(cut, alpha=options.alpha, seed=options.split_seed) if cut.view == "sparsified" else cut

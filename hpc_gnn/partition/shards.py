@@ -17,7 +17,7 @@ from hpc_gnn.config import View
 from hpc_gnn.files import create_hdf5, open_hdf5
 from hpc_gnn.graph.features import dense_chunks
 from hpc_gnn.graph.graph import Graph, adjacency, offsets, pair_keys
-from hpc_gnn.partition.assign import assign_nodes, node_weights
+from hpc_gnn.partition.assign import assign_nodes, cache_sized_communities, node_weights
 from hpc_gnn.partition.sparsify import sparsify
 
 # The columns of a head, the record that leads to a node's list. START counts through all parts' `lists`.
@@ -34,13 +34,14 @@ class Cut:
     seed: int = 0
     partitioner: str = "metis"
     edge_features: bool = False
+    clustered: bool = False  # whether a part numbers its nodes by community, so that neighbours lie close in memory
 
 
 def write_shards(graph: Graph, cut: Cut, path: Path) -> None:
     """Cut a graph that holds only the edges which may pass messages."""
     matrix = adjacency(graph.nodes, graph.edges)
     part_of = assign_nodes(matrix, cut.parts, cut.partitioner)
-    original = np.argsort(part_of, kind="stable").astype(np.int32)
+    original = np.lexsort([*([cache_sized_communities(matrix)] if cut.clustered else []), part_of]).astype(np.int32)
     bounds = offsets(np.bincount(part_of, minlength=cut.parts))
     members = np.split(original, bounds[1:-1])
     renumbered = np.empty_like(original)
@@ -151,7 +152,7 @@ def _write_features(groups: list[h5py.Group], features: Any, members: list[np.nd
             group["feature_spans"] = np.stack([starts[:-1], np.diff(starts)], axis=1)
             group.update(feature_columns=rows.indices.astype(np.int32), feature_values=rows.data)
         return
-    # One pass over the input, so that memory does not grow with the table.
+    # One pass over the input, so that memory does not grow with the table. A part's rows stay in original order.
     tables = [g.create_dataset("features", (len(m), features.shape[1]), np.float32) for g, m in zip(groups, members)]
     filled = [0] * len(groups)
     for start, chunk in dense_chunks(features):

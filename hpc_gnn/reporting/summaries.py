@@ -48,9 +48,9 @@ def shards_table(summary: Record) -> str:
     return f"{table([header, *rows])}\n{shards_line(summary, summary['path'])}"
 
 
-def setup_line(setup: Record, steps: int) -> str:
+def setup_line(setup: Record, device: str, steps: int) -> str:
     return (
-        f"training {setup['model']} by {setup['method']} on {setup['device']} in {setup['precision']}: "
+        f"training {setup['model']} by {setup['method']} on {device} in {setup['precision']}: "
         f"{counted(setup['ranks'], 'rank')} on {counted(setup['hosts'], 'host')}, "
         f"{counted(setup['threads'], 'thread')} each, {counted(steps, 'step')} per epoch"
     )

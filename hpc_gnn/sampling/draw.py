@@ -1,10 +1,17 @@
 """Drawing neighbours, hiding edges and numbering a block's sources."""
 
-import numpy as np
+from typing import Any, NamedTuple
 
+import numpy as np
+import torch
+from torch import Tensor
+
+from hpc_gnn.comm.part import Part
+from hpc_gnn.comm.resident import rows_to
 from hpc_gnn.graph.graph import distinct
 from hpc_gnn.jit import Bools, Int32s, Int64s, Int64Table, inline, kernel
 from hpc_gnn.kernels.hashing import below, mix
+from hpc_gnn.kernels.rows import DenseRows, Rows
 from hpc_gnn.partition.shards import COUNT, ORIGINAL, START
 
 _FILTER = (1 << 17) - 1
@@ -26,6 +33,43 @@ class HiddenEdges:
 
 NO_NODES = np.empty(0, np.int32)
 NOTHING_HIDDEN = HiddenEdges(NO_NODES, NO_NODES)
+
+
+class Drawn(NamedTuple):
+    """A hop's lists, as arrays on the host or tensors on the device."""
+
+    indptr: Any
+    positions: Any  # in the shards' lists
+    neighbours: Any
+
+
+class HostDraw:
+    """A hop's work per edge, on the CPU, for blocks that will live on `device`."""
+
+    def __init__(self, part: Part, device: torch.device) -> None:
+        self.part, self.device = part, device
+
+    def draw(
+        self, nodes: np.ndarray, heads: np.ndarray, lost: np.ndarray, hidden: HiddenEdges, fanout: int, key: int
+    ) -> Drawn:
+        """`lost` counts each node's hidden edges."""
+        indptr, positions = draw_positions(heads, lost, fanout, key)
+        neighbours = self.part.neighbours(positions)
+        kept = drop_hidden(indptr, positions, neighbours, nodes, lost, hidden.keys, fanout) if lost.any() else None
+        return Drawn(indptr, positions[:kept], neighbours[:kept])
+
+    def relabel(self, known: np.ndarray, mentioned: np.ndarray | Tensor) -> tuple[np.ndarray, Any]:
+        return relabel(known, mentioned, self.part.nodes)
+
+    def inputs(self, nodes: np.ndarray) -> Rows:
+        return self.part.features.fetch(nodes)
+
+    def all_inputs(self) -> Rows:
+        """Those of all the rank's nodes."""
+        rows = self.part.features.owned()
+        if isinstance(rows, DenseRows):
+            return rows.table.to(self.device)
+        return rows if self.device.type == "cpu" else rows_to(rows, self.device)
 
 
 @kernel()

@@ -5,26 +5,27 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from hpc_gnn.comm.channel import Channel
 from hpc_gnn.comm.ghosts import GhostExchange
-from hpc_gnn.comm.part import Part
+from hpc_gnn.comm.staging import upload
 from hpc_gnn.kernels.block import Adjacency, Block, Exchange
 from hpc_gnn.partition.shards import DEGREE, ORIGINAL
-from hpc_gnn.sampling.draw import NOTHING_HIDDEN, HiddenEdges, draw_positions, drop_hidden, relabel
+from hpc_gnn.sampling.draw import NOTHING_HIDDEN, HiddenEdges, HostDraw, relabel
 
 # From a block's owned nodes, its ghosts and their counts by owner, to its local nodes and its exchange.
 Connect = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, Exchange]]
 
 
-def to_owners(part: Part, planning: Channel) -> Connect:
+def to_owners(draw: HostDraw, planning: Channel) -> Connect:
     """Ask the owners for the ghosts' rows, and compute those that others ask of this rank. Collective."""
 
     def connect(owned: np.ndarray, ghosts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, Exchange]:
         requested, requested_counts = planning.swap(ghosts, counts, "structure")
-        local, wanted = relabel(owned, requested, part.nodes)
-        return local, GhostExchange(part.world.ghosts, len(local), counts, torch.from_numpy(wanted), requested_counts)
+        local, rows = relabel(owned, requested, draw.part.nodes)
+        wanted = upload(rows, draw.device)
+        return local, GhostExchange(draw.part.world.ghosts, len(local), counts, wanted, requested_counts)
 
     return connect
 
@@ -34,7 +35,7 @@ class Sources(NamedTuple):
 
     local: np.ndarray  # those whose rows this rank computes
     ghosts: np.ndarray  # those whose rows their owners compute
-    labels: np.ndarray  # the row of each mention
+    labels: Tensor  # the row of each mention
     exchange: Exchange | None
 
 
@@ -45,16 +46,16 @@ class Hops:
     Without it, this rank computes all the rows it needs, from the lists that its view of the graph shows.
     """
 
-    part: Part
+    draw: HostDraw
     connect: Connect | None
     describe_sources: bool = True  # whether blocks need the ids and degrees of all sources
 
-    def number(self, known: np.ndarray, mentioned: np.ndarray) -> Sources:
+    def number(self, known: np.ndarray, mentioned: np.ndarray | Tensor) -> Sources:
         """Give rows to the `known` nodes, in their order, and then to the `mentioned` ones."""
-        part, ranks = self.part, self.part.world.size
-        nodes, labels = relabel(known, mentioned, part.nodes)
+        part, ranks, device = self.draw.part, self.draw.part.world.size, self.draw.device
+        nodes, labels = self.draw.relabel(known, mentioned)
         if self.connect is None or ranks == 1:
-            return Sources(nodes, nodes[:0], labels, None)
+            return Sources(nodes, nodes[:0], upload(labels, device), None)
         # Sorting small integers stably is a radix sort, so the plan takes linear time.
         owners = np.where(part.owns(nodes), 0, np.searchsorted(part.bounds, nodes, "right"))
         order = np.argsort(owners.astype(np.min_scalar_type(ranks)), kind="stable")
@@ -63,25 +64,26 @@ class Hops:
         local, exchange = self.connect(owned, ghosts, counts[1:])
         rows = np.empty(len(nodes), np.int32)
         rows[order] = np.concatenate([np.arange(len(owned)), len(local) + np.arange(len(ghosts))])
-        return Sources(local, ghosts, rows[labels], exchange)
+        labels = rows[labels] if isinstance(labels, np.ndarray) else upload(rows, device)[labels]
+        return Sources(local, ghosts, upload(labels, device), exchange)
 
     def hop(
         self, nodes: np.ndarray, fanout: int = -1, key: int = 0, hidden: HiddenEdges = NOTHING_HIDDEN
     ) -> tuple[Block, Sources]:
         """The block whose destinations are `nodes`."""
-        read_heads = self.part.heads if self.connect is None else self.part.full_heads
+        part, device = self.draw.part, self.draw.device
+        read_heads = part.heads if self.connect is None else part.full_heads
         heads, lost = read_heads(nodes), hidden.counts(nodes)
-        indptr, positions = draw_positions(heads, lost, fanout, key)
-        neighbours = self.part.neighbours(positions)
-        if lost.any():
-            kept = drop_hidden(indptr, positions, neighbours, nodes, lost, hidden.keys, fanout)
-            positions, neighbours = positions[:kept], neighbours[:kept]
-        sources = self.number(nodes, neighbours)
+        drawn = self.draw.draw(nodes, heads, lost, hidden, fanout, key)
+        sources = self.number(nodes, drawn.neighbours)
         if self.describe_sources:
             others = np.concatenate([sources.local[len(nodes) :], sources.ghosts])
             heads, lost = np.concatenate([heads, read_heads(others)]), np.concatenate([lost, hidden.counts(others)])
         count = len(sources.local) + len(sources.ghosts)
-        lists = Adjacency(torch.from_numpy(indptr), torch.from_numpy(sources.labels), count, len(sources.ghosts))
+        lists = Adjacency(upload(drawn.indptr, device), sources.labels, count, len(sources.ghosts))
+        if sources.exchange is not None and device.type != "cpu":
+            _ = lists.interior_and_boundary  # now, since it waits for the device, which a step must not
         ids, degrees = heads[:, ORIGINAL].astype(np.int32), (heads[:, DEGREE] - lost).astype(np.float32)
-        described = torch.from_numpy(ids), torch.from_numpy(degrees)
-        return Block(lists, *described, sources.exchange, self.part.edge_features(positions), key), sources
+        features = part.edge_features(drawn.positions)
+        edge_features = None if features is None else upload(features, device)
+        return Block(lists, upload(ids, device), upload(degrees, device), sources.exchange, edge_features, key), sources

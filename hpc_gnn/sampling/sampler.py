@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from hpc_gnn.comm.staging import upload
 from hpc_gnn.kernels.block import Block, Exchange
 from hpc_gnn.kernels.hashing import derive_key
 from hpc_gnn.kernels.linear import as_tensor
@@ -35,6 +36,7 @@ class Sample:
     blocks: list[Block]  # from the input layer on
     inputs: Rows  # of the first block's local sources
     picks: Picks  # from the last block's destinations
+    items: slice  # of the batch
 
 
 @dataclass
@@ -43,32 +45,55 @@ class Sampler:
     hops: Sequence[Hops]  # outwards from them, as are the fanouts
     fanouts: Sequence[int]
     seed: int
-    device: torch.device
+    edge_budget: int = 0
 
-    def sample(self, mentioned: np.ndarray, step: int, hidden: HiddenEdges = NOTHING_HIDDEN) -> Sample:
-        seeds = sources = self.ends.number(NO_NODES, mentioned)
-        blocks = []
-        for distance, (hops, fanout) in enumerate(zip(self.hops, self.fanouts, strict=True)):
-            block, sources = hops.hop(sources.local, fanout, _key(self.seed, step, distance), hidden)
-            blocks.append(block.to(self.device))
-        picks = Picks(torch.from_numpy(seeds.labels).to(self.device), seeds.exchange)
-        return Sample(blocks[::-1], self.ends.part.features.fetch(sources.local).to(self.device), picks)
+    def samples(self, mentions: np.ndarray, step: int, hidden: HiddenEdges = NOTHING_HIDDEN) -> list[Sample]:
+        """For [nodes per item, items]: one sample, or with an edge budget as many as keep each within it.
+
+        A node draws the same neighbours in any sample, so the pieces' gradients add up to the whole batch's. An item
+        that exceeds the budget alone gets a sample of its own. With a budget, this is collective.
+        """
+        draw, samples, waiting = self.ends.draw, [], [slice(0, mentions.shape[1])]
+        while waiting:
+            items = waiting.pop()
+            seeds = sources = self.ends.number(NO_NODES, mentions[:, items].ravel())
+            blocks = []
+            for distance, (hops, fanout) in enumerate(zip(self.hops, self.fanouts, strict=True)):
+                block, sources = hops.hop(sources.local, fanout, _key(self.seed, step, distance), hidden)
+                blocks.append(block)
+            count = items.stop - items.start
+            if (pieces := self._pieces(blocks, count)) > 1:
+                bounds = [items.start + count * piece // pieces for piece in range(pieces + 1)]
+                waiting += [slice(*pair) for pair in pairwise(bounds)]
+            else:
+                samples.append(
+                    Sample(blocks[::-1], draw.inputs(sources.local), Picks(seeds.labels, seeds.exchange), items)
+                )
+        return samples
+
+    def _pieces(self, blocks: list[Block], items: int) -> int:
+        """All ranks cut alike, since their layers may exchange rows."""
+        if not self.edge_budget:
+            return 1
+        edges = sum(len(block.adjacency.indices) for block in blocks)
+        most_edges, most_items = map(max, zip(*self.ends.draw.part.world.prefetch.gather_all((edges, items))))
+        return min(-(-most_edges // self.edge_budget), most_items)
 
 
 class WholePart:
     """Takes the place of a `Sampler` where every layer computes all the rank's nodes. Creation is collective."""
 
-    def __init__(self, hops: Hops, layers: int, seed: int, device: torch.device) -> None:
-        self._part, self._seed, self._device = hops.part, seed, device
-        block, sources = hops.hop(np.arange(hops.part.low, hops.part.high, dtype=np.int32))
-        self.blocks, self.ghosts = [block.to(device)] * layers, sources.ghosts
-        self._inputs = hops.part.features.owned().to(device)
+    def __init__(self, hops: Hops, layers: int, seed: int) -> None:
+        self._draw, self._seed, part = hops.draw, seed, hops.draw.part
+        block, sources = hops.hop(np.arange(part.low, part.high, dtype=np.int32))
+        self.blocks, self.ghosts, self._inputs = [block] * layers, sources.ghosts, hops.draw.all_inputs()
 
-    def sample(self, mentioned: np.ndarray, step: int) -> Sample:
-        """`mentioned` are nodes of this rank."""
+    def samples(self, mentions: np.ndarray, step: int) -> list[Sample]:
+        """The mentioned nodes are this rank's."""
         keys = [_key(self._seed, step, distance) for distance in range(len(self.blocks))]
         blocks = [replace(block, key=key) for block, key in zip(self.blocks, reversed(keys))]
-        return Sample(blocks, self._inputs, Picks(torch.from_numpy(mentioned - self._part.low).to(self._device)))
+        picks = Picks(upload(mentions.ravel() - self._draw.part.low, self._draw.device))
+        return [Sample(blocks, self._inputs, picks, slice(None))]
 
 
 def _key(seed: int, step: int, distance: int) -> int:

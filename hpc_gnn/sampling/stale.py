@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from hpc_gnn.comm.ghosts import GhostExchange
+from hpc_gnn.comm.staging import upload
 from hpc_gnn.comm.stale import SomeStaleGhosts, StaleGhosts
 from hpc_gnn.comm.world import World
 from hpc_gnn.kernels.block import Exchange
@@ -23,6 +23,7 @@ class StaleLayers:
         whole.blocks = [replace(block, exchange=copies) for block, copies in zip(whole.blocks, self.copies)]
         for copies in self.copies:
             world.resources.callback(copies.settle)
+        self._device = exchange.wanted.device
         self._order = np.argsort(whole.ghosts)
         self._ghosts = whole.ghosts[self._order]
 
@@ -35,6 +36,6 @@ class StaleLayers:
 
         def look_up(owned: np.ndarray, ghosts: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, Exchange]:
             places = self._order[np.searchsorted(self._ghosts, ghosts)]
-            return owned, SomeStaleGhosts(self.copies[layer], torch.from_numpy(places))
+            return owned, SomeStaleGhosts(self.copies[layer], upload(places, self._device))
 
         return look_up

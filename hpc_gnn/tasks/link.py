@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,14 +19,8 @@ from hpc_gnn.inference.pairs import NO_PAIRS, PairScorer
 from hpc_gnn.models.decoder import MlpDecoder
 from hpc_gnn.models.encoder import Encoder
 from hpc_gnn.sampling.edges import LocalEdges, SharedEdges
-from hpc_gnn.sampling.sampler import Sample, Sampler
 from hpc_gnn.tasks.metrics import ranking_metrics
-from hpc_gnn.tasks.task import Batches, Job, Metrics, Task
-
-
-class LinkBatch(NamedTuple):
-    sample: Sample  # of the sources, then the targets, then the negatives' targets
-    total: int
+from hpc_gnn.tasks.task import Batch, Batches, Job, Metrics, Task
 
 
 class LinkTask(Task):
@@ -64,11 +58,11 @@ class LinkTask(Task):
         else:
             edges = LocalEdges(part, options.batch_size, method.negatives, options.seed)
         hops = [self._hops(exchange=options.view == "owners")] * options.layers
-        sampler = Sampler(self._hops(exchange=together), hops, options.fanout, options.seed, self.job.device)
+        sampler = self._sampler(hops, exchange_ends=together)
 
-        def batch(step: int) -> LinkBatch:
+        def batch(step: int) -> Batch:
             triples, hidden, total = edges.batch(step)
-            return LinkBatch(sampler.sample(triples.ravel(), step, hidden), total)
+            return Batch(step, sampler.samples(triples, step, hidden), total)
 
         return Batches(edges.epochs.steps, batch)
 
@@ -78,8 +72,8 @@ class LinkTask(Task):
             edges = read_edges(self.job.files.graph, self.job.files.split, role, piece, pieces)
         return edges
 
-    def loss(self, batch: LinkBatch) -> Tensor:
-        sample = batch.sample
+    def loss(self, batch: Batch, piece: int) -> Tensor:
+        sample = batch.samples[piece]
         ends = sample.picks.of(self.encoder(sample.blocks, sample.inputs))
         sources, targets = ends.view(3, len(ends) // 3, ends.shape[1]).split([1, 2])
         positives, negatives = self.decoder(sources, targets)

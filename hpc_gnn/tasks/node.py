@@ -1,13 +1,14 @@
 """Node classification: one class per node, or any number of labels."""
 
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hpc_gnn.comm.staging import upload
 from hpc_gnn.comm.sums import sum_over_ranks
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
@@ -19,17 +20,10 @@ from hpc_gnn.models.encoder import Encoder
 from hpc_gnn.sampling.draw import NO_NODES
 from hpc_gnn.sampling.hops import Hops
 from hpc_gnn.sampling.nodes import AllNodes, ClusteredNodes, RandomNodes
-from hpc_gnn.sampling.sampler import Sample, Sampler, WholePart
+from hpc_gnn.sampling.sampler import Sampler, WholePart
 from hpc_gnn.sampling.stale import StaleLayers
 from hpc_gnn.tasks.metrics import class_counts, class_metrics
-from hpc_gnn.tasks.task import Batches, Job, Metrics, Task
-
-
-class NodeBatch(NamedTuple):
-    sample: Sample
-    labels: Tensor
-    step: int
-    total: int
+from hpc_gnn.tasks.task import Batch, Batches, Job, Metrics, Task
 
 
 class NodeTask(Task):
@@ -83,10 +77,10 @@ class NodeTask(Task):
         hops = [self._hops(exchange=options.ghosts != "none")] * options.layers
         stale = options.ghosts == "stale" and part.world.size > 1
         if stale or not options.batch_size:
-            self._whole = WholePart(hops[0], options.layers, options.seed, device)
+            self._whole = WholePart(hops[0], options.layers, options.seed)
         if stale:
             self._stale = StaleLayers(part.world, self._whole)
-            hops = [Hops(part, self._stale.connect(layer), hop.describe_sources) for layer, hop in enumerate(hops)][
+            hops = [Hops(hop.draw, self._stale.connect(layer), hop.describe_sources) for layer, hop in enumerate(hops)][
                 ::-1
             ]
         nodes: AllNodes | RandomNodes | ClusteredNodes
@@ -94,29 +88,28 @@ class NodeTask(Task):
         if options.batch_size:
             order = RandomNodes if options.batches == "random" else ClusteredNodes
             nodes = order(part, training, options.batch_size, options.seed)
-            sampler = Sampler(self._hops(exchange=False), hops, options.fanout, options.seed, device)
+            sampler = self._sampler(hops, exchange_ends=False)
         else:
             nodes, sampler = AllNodes(part, training), self._whole
 
-        def batch(step: int) -> NodeBatch:
+        def batch(step: int) -> Batch:
             seeds = nodes.batch(step)
-            targets = torch.from_numpy(labels[seeds - part.low]).to(device)
-            return NodeBatch(sampler.sample(seeds, step), targets, step, nodes.epochs.total(step))
+            targets = upload(labels[seeds - part.low], device)
+            return Batch(step, sampler.samples(seeds[None], step), nodes.epochs.total(step), targets)
 
         return Batches(nodes.epochs.steps, batch)
 
-    def loss(self, batch: NodeBatch) -> Tensor:
-        self._refresh_stale_ghosts(batch.step)
-        logits = batch.sample.picks.of(self.encoder(batch.sample.blocks, batch.sample.inputs))
-        if batch.labels.ndim == 1:
+    def loss(self, batch: Batch, piece: int) -> Tensor:
+        if piece == 0:
+            self._refresh_stale_ghosts(batch.step)
+        assert batch.labels is not None
+        sample = batch.samples[piece]
+        logits, labels = sample.picks.of(self.encoder(sample.blocks, sample.inputs)).float(), batch.labels[sample.items]
+        if labels.ndim == 1:
             # On the transpose, torch's softmax vectorises across nodes, which is far faster for few classes.
-            scores = logits.T.contiguous().log_softmax(0)
-            return -scores.gather(0, batch.labels.long()[None]).sum() / batch.total
-        known = (batch.labels != UNLABELLED).float()
-        return (
-            functional.binary_cross_entropy_with_logits(logits, batch.labels * known, known, reduction="sum")
-            / batch.total
-        )
+            return -logits.T.contiguous().log_softmax(0).gather(0, labels.long()[None]).sum() / batch.total
+        known = (labels != UNLABELLED).float()
+        return functional.binary_cross_entropy_with_logits(logits, labels * known, known, reduction="sum") / batch.total
 
     def _refresh_stale_ghosts(self, step: int) -> None:
         """A whole-graph step refreshes them as it goes. Sampled steps need a pass of their own for it."""
@@ -124,7 +117,7 @@ class NodeTask(Task):
             due = step % self.job.options.refresh_every == 0
             self._stale.next_step(due)
             if due and self.job.options.batch_size:
-                whole = self._whole.sample(NO_NODES, -1 - step)
+                (whole,) = self._whole.samples(NO_NODES, -1 - step)
                 with torch.no_grad():
                     self.encoder(whole.blocks, whole.inputs)
 

@@ -10,12 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from hpc_gnn.comm.part import Part
+from hpc_gnn.comm.resident import default_room
 from hpc_gnn.config import Options
 from hpc_gnn.graph.graph import Graph, Outline
 from hpc_gnn.graph.split import Split
 from hpc_gnn.inference.embed import Embedder
+from hpc_gnn.kernels.tuning import on_cpu
 from hpc_gnn.models.encoder import Encoder
+from hpc_gnn.sampling.device_draw import DeviceDraw
+from hpc_gnn.sampling.draw import HostDraw
 from hpc_gnn.sampling.hops import Hops, to_owners
+from hpc_gnn.sampling.sampler import Sample, Sampler
 
 Metrics = dict[str, float]
 
@@ -40,10 +45,16 @@ class Job:
     device: torch.device
 
 
+class Batch(NamedTuple):
+    step: int
+    samples: list[Sample]  # this rank's share, in one piece or more
+    total: int  # items in all ranks' shares
+    labels: Tensor | None = None
+
+
 class Batches(NamedTuple):
     steps: int  # per epoch, the same on all ranks
-    # Depends on the step alone, and runs in the prefetching thread. A batch has the `total` items of all ranks.
-    batch: Callable[[int], Any]
+    batch: Callable[[int], Batch]  # depends on the step alone, and runs in the prefetching thread
 
 
 class Task:
@@ -74,8 +85,8 @@ class Task:
     def batches(self) -> Batches:
         raise NotImplementedError
 
-    def loss(self, batch: Any) -> Tensor:
-        """This rank's sum over the global count, so that the ranks' losses add up to the mean."""
+    def loss(self, batch: Batch, piece: int) -> Tensor:
+        """A sample's sum over the global count, so that all samples' losses add up to the mean."""
         raise NotImplementedError
 
     def evaluate(self, *roles: str) -> dict[str, Metrics]:
@@ -90,6 +101,18 @@ class Task:
     def embedder(self) -> Embedder:
         return Embedder(self.job.part, self.encoder, self.job.device)
 
+    @cached_property
+    def _draw(self) -> HostDraw:
+        part, options, device = self.job.part, self.job.options, self.job.device
+        if on_cpu(torch.empty(0, device=device)) or not options.batch_size:
+            return HostDraw(part, device)
+        room = default_room(part, device)
+        return DeviceDraw(part, device, room if options.device_cache_mb < 0 else 1e6 * options.device_cache_mb)
+
     def _hops(self, *, exchange: bool) -> Hops:
-        part = self.job.part
-        return Hops(part, to_owners(part, part.world.prefetch) if exchange else None, self.encoder.describe_sources)
+        connect = to_owners(self._draw, self.job.part.world.prefetch) if exchange else None
+        return Hops(self._draw, connect, self.encoder.describe_sources)
+
+    def _sampler(self, hops: list[Hops], *, exchange_ends: bool) -> Sampler:
+        options = self.job.options
+        return Sampler(self._hops(exchange=exchange_ends), hops, options.fanout, options.seed, options.edge_budget)

@@ -17,7 +17,7 @@ from hpc_gnn.partition.shards import read_summary
 from hpc_gnn.reporting import summaries
 from hpc_gnn.reporting.progress import Progress
 from hpc_gnn.reporting.units import counted
-from hpc_gnn.tasks.task import Job, Prepared, Task
+from hpc_gnn.tasks.task import Job, Metrics, Prepared, Task
 from hpc_gnn.training import prepare
 from hpc_gnn.training.checkpoint import load_model
 from hpc_gnn.training.loop import Loop
@@ -29,6 +29,7 @@ def claim_hardware(world: World, options: Options) -> torch.device:
     world.resources.enter_context(tuning.using_threads(options.threads or world.core_share()))
     with world.together():
         device = tuning.pick_device(options.device, world.host.rank)
+    tuning.state.cuda_aware_mpi = options.cuda_aware_mpi
     return device
 
 
@@ -39,6 +40,7 @@ def open_task(world: World, task: str, files: Prepared, options: Options, device
         return prepare.TASKS[task](Job(part, options, files, device))
 
 
+@tuning.explaining_device_memory()
 def train(
     world: World, task: str, source: Source, run: Run, options: Options, *,
     overwrite: bool, quiet: bool,
@@ -57,7 +59,9 @@ def train(
         "task": task, "method": options.method, "model": options.model, "ranks": world.size, "hosts": world.hosts,
         "threads": torch.get_num_threads(), "device": device.type, "precision": loop.stepper.precision,
     }  # fmt: skip
-    progress.say(summaries.setup_line(setup, loop.stepper.steps_per_epoch))
+    progress.say(
+        summaries.setup_line(setup, tuning.describe_device(device, options.device), loop.stepper.steps_per_epoch)
+    )
 
     result = setup | loop.train()
     result["seconds"] = {"prepare": prepared, **result["seconds"], "total": time.monotonic() - start}
@@ -66,6 +70,11 @@ def train(
     world.on_root(lambda: run.write_result(result))
     progress.say(summaries.closing(result, run.folder))
     return result
+
+
+@tuning.explaining_device_memory()
+def evaluate(world: World, run: Run, other: Source | None, overrides: Mapping[str, Any]) -> dict[str, Metrics]:
+    return reopen(world, run, other, overrides, scored=True).evaluate("valid", "test")
 
 
 def reopen(world: World, run: Run, other: Source | None, overrides: Mapping[str, Any], *, scored: bool) -> Task:

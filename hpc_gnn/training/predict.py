@@ -14,6 +14,7 @@ from hpc_gnn.graph.outputs import array_writer, table_writer
 from hpc_gnn.graph.tables import read_pairs
 from hpc_gnn.inference.collect import in_original_order
 from hpc_gnn.inference.pairs import NO_PAIRS
+from hpc_gnn.kernels.tuning import explaining_device_memory
 from hpc_gnn.tasks.link import LinkTask
 from hpc_gnn.tasks.node import NodeTask
 from hpc_gnn.tasks.task import Task
@@ -21,6 +22,7 @@ from hpc_gnn.training.jobs import reopen
 from hpc_gnn.training.run import Run
 
 
+@explaining_device_memory()
 def predict(
     world: World, run: Run, out: Path, pairs_file: Path | None, embeddings: bool, other: Source | None,
     overrides: Mapping[str, Any],

@@ -27,7 +27,7 @@ def for_training(task: str, source: Source, options: Options, parts: int) -> Pre
     graph = _load(source, cache)
     key = content_key(graph)
     split = _split(cache, task, graph, key, options)
-    shards = _shards(cache, task, graph, key, split, cut_for(options, parts, options.view))
+    shards = _shards(cache, task, graph, key, split, cut_for(options, parts, options.view, training=True))
     stored = cache.file("graph", key, lambda path: write_graph(graph, path))
     return Prepared(stored, split, shards, read_outline(stored))
 
@@ -42,7 +42,9 @@ def for_inference(task: str, run: Run, other: Source | None, options: Options, p
     if other is not None and scored:
         split = _split(cache, task, graph, key, options)
         stored = cache.file("graph", key, lambda path: write_graph(graph, path))
-    shards = _shards(cache, task, graph, key, split if scored else None, cut_for(options, parts, "owners"))
+    shards = _shards(
+        cache, task, graph, key, split if scored else None, cut_for(options, parts, "owners", training=False)
+    )
     return Prepared(stored, split, shards, outline)
 
 

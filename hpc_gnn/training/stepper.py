@@ -2,16 +2,16 @@
 
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from torch.optim.adam import adam
 
 from hpc_gnn.comm.gradients import FlatWeights
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import Options
 from hpc_gnn.kernels import tuning
-from hpc_gnn.tasks.task import Task
+from hpc_gnn.tasks.task import Batch, Task
+from hpc_gnn.training.optimiser import Adam
 
 
 class Step(NamedTuple):
@@ -22,42 +22,61 @@ class Step(NamedTuple):
 
 
 class Stepper:
-    """Takes Adam steps while a thread samples and fetches the next batch. All methods are collective."""
+    """Takes steps while a thread samples and fetches the next batch, on a GPU in a stream of its own.
+
+    All methods are collective.
+    """
 
     def __init__(self, world: World, task: Task, options: Options) -> None:
-        self._world, self._task, self._options = world, task, options
+        self._world, self._task, device = world, task, task.job.device
         self._batches = task.batches()
         self.steps_per_epoch = self._batches.steps
         self.flat = FlatWeights(world, task.model)
         self.precision = options.precision
         if self.precision == "auto":
-            self.precision = "bf16" if all(world.gather_all(tuning.has_bf16(self.flat.weights.device))) else "fp32"
-        self._moments = torch.zeros_like(self.flat.weights), torch.zeros_like(self.flat.weights)
-        self._adam_steps = self.flat.weights.new_zeros(())
+            self.precision = "bf16" if all(world.gather_all(tuning.has_bf16(device))) else "fp32"
+        self.optimiser = Adam(self.flat.weights, options, scaled=self.precision == "fp16")
         tuning.keep_freed_memory()
-        self._thread = world.resources.enter_context(ThreadPoolExecutor(1, "prefetch"))
+        self._stream = None
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+            self._stream = torch.cuda.Stream(device)
+        self._thread = world.resources.enter_context(ThreadPoolExecutor(1, "prefetch", self._enter_thread))
         self.done = 0
-        self._next = self._prefetch(0)
+        self._next: Future[tuple[Batch, Counter[str]]] = self._thread.submit(self._fetch, 0)
 
-    def _prefetch(self, step: int) -> Future[tuple[Any, Counter[str]]]:
-        def fetch() -> tuple[Any, Counter[str]]:
-            with self._world.ledger.tally() as moved:
-                return self._batches.batch(step), moved
+    def _enter_thread(self) -> None:
+        if self._stream is not None:
+            torch.cuda.set_device(self._stream.device)
+            torch.cuda.set_stream(self._stream)
 
-        return self._thread.submit(fetch)
+    def _fetch(self, step: int) -> tuple[Batch, Counter[str]]:
+        with self._world.ledger.tally() as moved:
+            batch = self._batches.batch(step)
+        if self._stream is not None:
+            self._stream.synchronize()
+        return batch, moved
 
     def step(self, stop: bool = False) -> Step:
         batch, fetched = self._next.result()
-        self._next = self._prefetch(self.done + 1)
-        self._task.model.train()
-        with self._world.ledger.tally() as moved, tuning.products_in(self.precision):
-            loss, stop = self.flat.sum_gradients(self._task.loss(batch), stop)
-        self._task.model.eval()
-        # The functional form, since building a torch optimiser imports the compiler stack, which takes a second.
-        adam(
-            [self.flat.weights], [self.flat.gradient], [self._moments[0]], [self._moments[1]], [], [self._adam_steps],
-            fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=self._options.lr, weight_decay=self._options.weight_decay, eps=1e-8,
-            maximize=False,
-        )  # fmt: skip
+        self._next = self._thread.submit(self._fetch, self.done + 1)
         self.done += 1
-        return Step(loss, batch.total, stop, moved + fetched)
+        step = self.learn(batch, stop)
+        return step._replace(moved=step.moved + fetched)
+
+    def learn(self, batch: Batch, stop: bool = False) -> Step:
+        self._task.model.train()
+        # The backward pass stays in this thread, where its bytes are tallied.
+        with (
+            self._world.ledger.tally() as moved,
+            tuning.products_in(self.precision),
+            torch.autograd.set_multithreading_enabled(False),
+        ):
+            for piece in range(len(batch.samples)):
+                place = {"first": piece == 0, "last": piece == len(batch.samples) - 1}
+                self.flat.backward(self._task.loss(batch, piece), self.optimiser.loss_scale, flag=stop, **place)
+        self._task.model.eval()
+        self.optimiser.step(self.flat.gradient)
+        # The step's one wait for the device. After it, the prefetching stream may reuse the batch's memory.
+        loss, flags = self.flat.loss_and_flags.tolist()
+        return Step(loss, batch.total, flags > 0, moved)

@@ -8,7 +8,7 @@ from typing import Any
 from unittest import mock
 
 import torch
-from protocol import fastest, serve, timed
+from protocol import HEADS, HIDDEN, fastest, peak_memory, serve, timed
 
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import resolve
@@ -44,18 +44,32 @@ def products_alone(step: Callable[[], Any], repeats: int) -> list[float]:
 
 def main(case: dict[str, Any]) -> None:
     with World() as world:
-        given = {"recipe": "paper", "method": "splpg-plus", "batch_size": case["batch"] // world.size}
-        options = resolve("link", given | {"precision": "fp32", "device": "cpu", "threads": case["threads"]})
+        if case["task"] == "link":
+            given = {"recipe": "paper", "method": "splpg-plus", "batch_size": case["batch"] // world.size}
+        else:
+            given = {"model": case["model"], "hidden": HIDDEN, "heads": HEADS, "split": "random", "weight_decay": 0}
+            given |= {"dropout": 0, "input_dropout": 0, "attention_dropout": 0}
+        options = resolve(case["task"], given | {"precision": "fp32", "device": "cpu", "threads": case["threads"]})
         device = jobs.claim_hardware(world, options)
-        files = world.on_root(lambda: prepare.for_training("link", Source(case["graph"]), options, world.size))
-        task = jobs.open_task(world, "link", files, options, device)
+        files = world.on_root(lambda: prepare.for_training(case["task"], Source(case["graph"]), options, world.size))
+        task = jobs.open_task(world, case["task"], files, options, device)
         stepper = Stepper(world, task, options)
 
         def steps(repeats: int) -> list[float]:
             stepper.step()  # its batch was sampled while this worker was idle
             return timed(stepper.step, repeats)
 
-        works = {"step": steps, "products": functools.partial(products_alone, stepper.step)}
+        def infer() -> None:
+            task.embedder.embed()
+            world.barrier()
+
+        works = {
+            "step": steps,
+            "infer": functools.partial(timed, infer),
+            "products": functools.partial(products_alone, stepper.step),
+            "inference products": functools.partial(products_alone, infer),
+            "memory": lambda _: sum(world.gather_all(peak_memory())),
+        }
         serve(works, world.rank == 0, lambda request: world.on_root(lambda: request))
 
 

@@ -1,6 +1,7 @@
 """What the DGL and PyG workers share: the data, the decoder, and data parallelism over gloo on loopback."""
 
 import datetime
+import functools
 import itertools
 import json
 import os
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from protocol import HIDDEN, fastest, serve, timed
+from protocol import HIDDEN, fastest, peak_memory, serve, timed
 from torch import Tensor, distributed, nn
 from torch.nn import functional
 
@@ -48,9 +49,25 @@ class Worker:
         batches = itertools.chain.from_iterable(itertools.repeat(loader))
         step = fastest([self._link_step(encoder, batches) for encoder in encoders], self.share)
         serve({"step": lambda repeats: timed(step, repeats)}, self.rank == 0, self.share)
+        if self.size > 1:
+            distributed.destroy_process_group()
+
+    def serve_node(self, model: "TwoLayers") -> None:
+        """Whole-graph epochs and inference."""
+        labels, training, optimiser = self.data["y"].long(), self.data["training"], self.adam(model, 0.01)
+        forward = functools.partial(model, self.x)
+        del self.edges
+
+        def step() -> None:
+            optimiser.zero_grad()
+            functional.cross_entropy(forward().index_select(0, training), labels[training]).backward()
+            optimiser.step()
+
+        works = {"step": functools.partial(timed, step), "infer": functools.partial(timed, torch.no_grad()(forward))}
+        serve(works | {"memory": lambda _: peak_memory()})
 
     def _link_step(self, encoder: nn.Module, batches: Iterator[Any]) -> Callable[[], None]:
-        model: nn.Module = _LinkModel(encoder)
+        model: nn.Module = LinkModel(encoder)
         if self.size > 1:
             model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
         optimiser = self.adam(model, 0.001)
@@ -63,7 +80,16 @@ class Worker:
         return step
 
 
-class _LinkModel(nn.Module):
+class TwoLayers(nn.Module):
+    def __init__(self, layers: list[nn.Module], call: Callable[[nn.Module, Tensor], Tensor]) -> None:
+        super().__init__()
+        (self.first, self.second), self.call = layers, call
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.call(self.second, self.call(self.first, x).flatten(1).relu_()).flatten(1)
+
+
+class LinkModel(nn.Module):
     def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
         self.encoder = encoder
@@ -73,4 +99,6 @@ class _LinkModel(nn.Module):
     def forward(self, batch: Any) -> Tensor:
         sources, targets, negatives = self.encoder(batch)
         logits = self.decoder(torch.cat([sources * targets, sources * negatives]))[:, 0]
-        return functional.binary_cross_entropy_with_logits(logits, (torch.arange(len(logits)) < len(sources)).float())
+        return functional.binary_cross_entropy_with_logits(
+            logits, (torch.arange(len(logits), device=logits.device) < len(sources)).float()
+        )

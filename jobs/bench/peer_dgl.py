@@ -1,12 +1,13 @@
 """DGL's side of the benchmark."""
 
+import warnings
 from typing import Any
 
 import dgl
 import torch
 from dgl import dataloading
-from peer import Worker
-from protocol import FANOUTS, HIDDEN
+from peer import TwoLayers, Worker
+from protocol import FANOUTS, HEADS, HIDDEN
 from torch import Tensor, nn
 
 
@@ -47,12 +48,26 @@ def link(worker: Worker, graph: Any) -> None:
     worker.serve_link([LinkEncoder(worker.x, layer) for layer in (dgl.nn.SAGEConv, AggregateFirst)], loader)
 
 
+def node(worker: Worker, graph: Any) -> None:
+    inputs, classes = worker.x.shape[1], int(worker.data["y"].max()) + 1
+    if worker.case["model"] == "gcn":
+        layers = [
+            dgl.nn.GraphConv(*widths, allow_zero_in_degree=True) for widths in ((inputs, HIDDEN), (HIDDEN, classes))
+        ]
+    else:
+        shapes = (inputs, HIDDEN // HEADS, HEADS), (HIDDEN, classes, 1)
+        layers = [dgl.nn.GATConv(*shape, allow_zero_in_degree=True) for shape in shapes]
+    worker.serve_node(TwoLayers(layers, lambda layer, h: layer(graph, h)))
+
+
 def main() -> None:
+    warnings.simplefilter("ignore")
     worker = Worker()
     dgl.utils.set_num_threads(worker.case["threads"])
     graph = dgl.graph(tuple(worker.edges), num_nodes=len(worker.x))
+    graph = graph if worker.case["task"] == "link" else graph.add_self_loop().int()
     graph.create_formats_()
-    link(worker, graph)
+    (link if worker.case["task"] == "link" else node)(worker, graph)
 
 
 if __name__ == "__main__":

@@ -4,12 +4,14 @@ import warnings
 from typing import Any
 
 import torch
-from peer import Worker
-from protocol import FANOUTS, HIDDEN
+from peer import TwoLayers, Worker
+from protocol import FANOUTS, HEADS, HIDDEN
 from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.loader import LinkNeighborLoader
-from torch_geometric.nn import SAGEConv
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import coalesce, to_torch_csr_tensor
 
 
 class LinkEncoder(nn.Module):
@@ -45,6 +47,28 @@ def link(worker: Worker) -> None:
     worker.serve_link([LinkEncoder(worker.x.shape[1], csr) for csr in (False, True)], loader)
 
 
+def node_layers(model: str, inputs: int, classes: int) -> list[nn.Module]:
+    if model == "gcn":
+        return [GCNConv(inputs, HIDDEN, normalize=False), GCNConv(HIDDEN, classes, normalize=False)]
+    return [GATConv(*shape, add_self_loops=False) for shape in ((inputs, HIDDEN // HEADS, HEADS), (HIDDEN, classes))]
+
+
+def node_graphs(model: str, edges: Tensor, nodes: int) -> list[tuple[Tensor, ...]]:
+    """A layer's arguments as sorted edges, and as a CSR matrix. Self-loops and GCN's weights are computed once."""
+    edges, weights = coalesce(*gcn_norm(edges, num_nodes=nodes))
+    matrix = to_torch_csr_tensor(edges, weights, nodes, is_coalesced=True)
+    return [(edges.flip(0), weights) if model == "gcn" else (edges.flip(0),), (matrix,)]
+
+
+def node(worker: Worker) -> None:
+    """On a CPU, GCN is fastest on the matrix and GAT on the edges."""
+    model, (nodes, inputs) = worker.case["model"], worker.x.shape
+    arguments = node_graphs(model, worker.edges, nodes)[model == "gcn"]
+    layers = node_layers(model, inputs, int(worker.data["y"].max()) + 1)
+    worker.serve_node(TwoLayers(layers, lambda layer, h: layer(h, *arguments)))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    link(Worker())
+    worker = Worker()
+    (link if worker.case["task"] == "link" else node)(worker)

@@ -10,6 +10,7 @@ from typing import Any
 
 PREFIX = "answer: "
 FANOUTS, HIDDEN = [5, 10, 25], 256  # the paper's SAGE recipe, outwards from the seeds
+HEADS = 4
 
 
 def timed(work: Callable[[], Any], repeats: int) -> list[float]:
@@ -39,6 +40,6 @@ def serve(
         if root:
             print(PREFIX + json.dumps(answer), flush=True)
         request = share(sys.stdin.readline().split() if root else None)
-        if len(request) != 2:
+        if len(request) < 2:
             return
-        answer = peak_memory() if request[0] == "memory" else works[request[0]](int(request[1]))
+        answer = works[" ".join(request[:-1])](int(request[-1]))

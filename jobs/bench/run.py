@@ -3,51 +3,83 @@
 import argparse
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from workers import CORES, best_layout, in_turns
+from workers import CORES, Worker, best_layout, in_turns
 
 from hpc_gnn.config import resolve
 from hpc_gnn.graph.generate import generate_graph
 from hpc_gnn.graph.load import Source, load_graph
+from hpc_gnn.graph.split import TRAIN
 from hpc_gnn.graph.store import write_graph
 from hpc_gnn.partition.cache import Cache
-from hpc_gnn.tasks.link import LinkTask
+from hpc_gnn.training.prepare import TASKS, for_training
 
 BATCHES = {"pubmed": 512, "coauthor-cs": 512, "generated": 2048}
 
 
-def make_case(name: str, folder: Path) -> dict[str, Any]:
-    """Write the peers' input: the same training edges, and the features in the dense form that they take."""
+def make_case(task: str, name: str, folder: Path) -> dict[str, Any]:
+    """Write the peers' input: the same training edges or nodes, and the features in the dense form that they take."""
     source = str(folder / "generated.h5") if name == "generated" else name
     if name == "generated" and not Path(source).exists():
         write_graph(generate_graph(236_000, 1_300_000, 128, 8, 0), Path(source))
     graph = load_graph(Source(source), Cache("").folder)
-    edges = LinkTask.training_graph(graph, LinkTask.split(graph, resolve("link", {"recipe": "paper"}))).edges
+    split = TASKS[task].split(graph, resolve(task, {"split": "random"}))
     features: Any = graph.features
-    np.savez(folder / "arrays.npz", edges=edges, x=features.toarray() if sparse.issparse(features) else features[:])
-    return {"graph": source, "arrays": str(folder / "arrays.npz"), "batch": BATCHES[name]}
+    np.savez(
+        folder / "arrays.npz",
+        edges=TASKS[task].training_graph(graph, split).edges,
+        x=features.toarray() if sparse.issparse(features) else features[:],
+        y=graph.labels,
+        training=np.flatnonzero(split.roles == TRAIN),
+    )
+    for ranks in 1, CORES:  # so that preparing is not in the workers' peak memory
+        for_training(task, Source(source), resolve(task, {"split": "random"}), ranks)
+    return {"task": task, "graph": source, "arrays": str(folder / "arrays.npz"), "batch": BATCHES[name]}
 
 
-def link_steps(case: dict[str, Any], pythons: dict[str, str]) -> dict[str, Any]:
+def compare(workers: list[Worker], work: str, products: str, rounds: int, repeats: int) -> dict[str, Any]:
+    """Ours is the first worker, and the peers are the next two."""
+    *times, floor = in_turns([*((worker, work) for worker in workers), (workers[0], products)], rounds, repeats)
+    return {
+        "ms": {str(worker): round(1000 * time, 1) for worker, time in zip(workers, times)},
+        "times the faster peer": round(min(times[1:3]) / times[0], 2),
+        "over its dense products": round(times[0] / floor, 2),
+    }
+
+
+def link_steps(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict[str, Any]]:
     workers = [best_layout(system, python, case) for system, python in pythons.items()]
-    *steps, products = in_turns([*((worker, "step") for worker in workers), (workers[0], "products")], 6, 5)
+    yield {"work": "link step"} | compare(workers, "step", "products", 6, 5)
     for worker in workers:
         worker.close()
-    return {
-        "ms": {f"{worker.system} ({worker.layout})": round(1000 * step, 1) for worker, step in zip(workers, steps)},
-        "times the faster peer": round(min(steps[1:]) / steps[0], 2),
-        "step over its dense products": round(steps[0] / products, 2),
-    }
+
+
+def whole_graph(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict[str, Any]]:
+    for model in "gcn", "gat":
+        workers = [Worker(system, python, case | {"model": model}, 1) for system, python in pythons.items()]
+        in_turns([(worker, work) for worker in workers for work in ("infer", "step")], 1, 1)
+        memory = {str(worker): worker.ask("memory") // 10**6 for worker in workers}
+        repeats = 1 if case["graph"].endswith(".h5") else 5
+        yield {"work": f"{model} epoch", "peak MB": memory} | compare(workers, "step", "products", 5, repeats)
+        workers += [Worker("hpc-gnn", "", case | {"model": model}, ranks, threads=1) for ranks in (1, CORES)]
+        yield {"work": f"{model} inference"} | compare(workers, "infer", "inference products", 5, repeats)
+        for worker in workers:
+            worker.close()
+
+
+WORKS = {"link": (link_steps, list(BATCHES)), "node": (whole_graph, ["pubmed", "generated"])}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dgl", required=True, help="the Python that has DGL")
     parser.add_argument("--pyg", required=True, help="the Python that has PyG and pyg-lib")
+    parser.add_argument("--tasks", nargs="+", choices=WORKS, default=list(WORKS))
     parser.add_argument("--graphs", nargs="+", choices=BATCHES, default=list(BATCHES))
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))
     arguments = parser.parse_args()
@@ -55,11 +87,13 @@ def main() -> None:
     folder = arguments.out.absolute()
     folder.mkdir(parents=True, exist_ok=True)
     pythons = {"hpc-gnn": "", "DGL": arguments.dgl, "PyG": arguments.pyg}
-    for name in arguments.graphs:
-        line = json.dumps({"work": "link step", "graph": name} | link_steps(make_case(name, folder), pythons))
-        print(line, flush=True)
-        with open(folder / "results.jsonl", "a") as results:
-            results.write(line + "\n")
+    for task in arguments.tasks:
+        measure, graphs = WORKS[task]
+        for name in filter(arguments.graphs.__contains__, graphs):
+            for result in measure(make_case(task, name, folder), pythons):
+                print(line := json.dumps({"graph": name} | result), flush=True)
+                with open(folder / "results.jsonl", "a") as results:
+                    results.write(line + "\n")
 
 
 if __name__ == "__main__":

@@ -42,6 +42,9 @@ class Worker:
                 return json.loads(line.removeprefix(PREFIX))
         raise SystemExit(f"the {self.system} worker ended early")
 
+    def __str__(self) -> str:
+        return f"{self.system} ({self.layout})"
+
     def ask(self, work: str, repeats: int = 0) -> Any:
         self._root.stdin.write(f"{work} {repeats}\n")
         return self._answer()

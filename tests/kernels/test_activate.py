@@ -4,7 +4,7 @@ import torch
 from support import sparse_rows
 from torch.testing import assert_close
 
-from hpc_gnn.kernels.activate import activate_, drop_inputs
+from hpc_gnn.kernels.activate import Unactivated, activate_, drop_inputs
 from hpc_gnn.kernels.hashing import Dropout
 
 IDS = torch.arange(100, 160, dtype=torch.int32)
@@ -33,3 +33,11 @@ def test_activation_and_its_gradient(rate):
     assert_close(torch.autograd.grad(ours, x, grad, retain_graph=True), torch.autograd.grad(expected, x, grad))
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         torch.autograd.grad(ours, x, grad)
+
+
+@pytest.mark.parametrize(("rate", "columns"), [(0, 3), (0.4, 32), (0.4, 40)])
+def test_activation_fused_with_a_projection(rate, columns):
+    x, weight = torch.randn(60, 37, requires_grad=True), torch.randn(37, columns, requires_grad=True)
+    grad, dropout = torch.randn(60, columns), Dropout.at(rate, 1)
+    outs = Unactivated(x.clone(), IDS, dropout).linear(weight, None), activate_(x.clone(), IDS, dropout) @ weight
+    assert_close(*((out, torch.autograd.grad(out, (x, weight), grad)) for out in outs), atol=1e-4, rtol=1e-4)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from support import CPU, community_graph, load_part, original_ids
 
+from hpc_gnn.sampling.draw import HostDraw
 from hpc_gnn.sampling.edges import LocalEdges
 from hpc_gnn.sampling.hops import Hops
 from hpc_gnn.sampling.sampler import Sampler
@@ -9,8 +10,12 @@ from hpc_gnn.sampling.sampler import Sampler
 VIEWS = ["nothing", "one hop", "sparsified", "everything"]
 
 
+def hops(part):
+    return Hops(HostDraw(part, CPU), None)
+
+
 def sampler(part, fanouts):
-    return Sampler(Hops(part, None), [Hops(part, None)] * len(fanouts), fanouts, 7, CPU)
+    return Sampler(hops(part), [hops(part)] * len(fanouts), fanouts, 7)
 
 
 def directed(graph):
@@ -34,7 +39,7 @@ def test_a_rank_sees_what_its_method_allows(world, folder, view):
     if view in ("nothing", "one hop"):
         reach = own if view == "nothing" else own | {u for u, _ in touching}
         nodes = nodes[np.isin(original_ids(part), list(reach))]
-    seen = block_edges(Hops(part, None, True).hop(nodes)[0])
+    seen = block_edges(hops(part).hop(nodes)[0])
     assert len(seen) == len(set(seen))
     if view == "sparsified":
         assert touching <= set(seen) <= edges
@@ -53,7 +58,7 @@ def test_the_batchs_edges_are_in_no_block_and_no_degree(world, folder, view):
     pairs = original_ids(part)[batch.triples[:2]].T.tolist()
     left = directed(graph) - {pair for u, v in pairs for pair in ((u, v), (v, u))}
     degrees = np.bincount([u for u, _ in left], minlength=300)
-    sample = sampler(part, (3, -1)).sample(batch.triples.ravel(), 0, batch.hidden)
+    sample = sampler(part, (3, -1)).samples(batch.triples, 0, batch.hidden)[0]
     assert pairs and (negatives == "global" or part.owns(batch.triples[2]).all())
     for block in sample.blocks:
         assert set(block_edges(block)) <= left
@@ -79,6 +84,6 @@ def test_an_epoch_visits_each_edge_once_in_each_direction(world, folder):
 def test_samples_do_not_depend_on_the_number_of_ranks(world, alone, folder, tmp_path):
     graph, found = community_graph(), []
     for part in load_part(world, folder, graph, "everything"), load_part(alone, tmp_path, graph):
-        sample = sampler(part, (2, 3)).sample(part.renumber(np.arange(20)), 5)
+        sample = sampler(part, (2, 3)).samples(part.renumber(np.arange(20))[None], 5)[0]
         found.append([block_edges(block) for block in sample.blocks])
     assert found[0] == found[1]

@@ -118,3 +118,14 @@ def test_batch_norm_is_torchs():
     grad, outs = torch.randn(40, 5), (ours(3 * x + 9, key=0), theirs(3 * x + 9))
     assert_close(*((out, torch.autograd.grad(out, x, grad)) for out in outs))
     assert_close(ours.eval()(x, key=0), theirs.eval()(x))
+
+
+@pytest.mark.parametrize(("task", "method"), [("link", "splpg"), ("link", "exact"), ("node", "exact")])
+def test_an_edge_budget_bounds_each_piece_and_keeps_the_gradient(world, folder, task, method):
+    graph, given = graph_file(world, folder), {"method": method, "fanout": (3, 3)}
+    assert_close(outcome(world, graph, task, True, edge_budget=70, **given), outcome(world, graph, task, True, **given))
+    work, _ = open_task(world, graph, task, batch_size=48, edge_budget=70, **given)
+    world.prefetch = world  # the steppers above may still be prefetching
+    samples = work.batches().batch(0).samples
+    edges = [sum(len(block.adjacency.indices) for block in sample.blocks) for sample in samples]
+    assert len(edges) > 1 and (max(edges) <= 70 or (method == "exact" and world.size > 1))

@@ -10,6 +10,7 @@ from hpc_gnn import UserError
 from hpc_gnn.comm.runtime import MPI
 from hpc_gnn.config import METHODS
 from hpc_gnn.graph.graph import Graph
+from hpc_gnn.kernels import tuning
 from hpc_gnn.training.stepper import Stepper
 
 
@@ -43,7 +44,7 @@ def test_nothing_leaks_on_a_random_graph(world, folder):
 
 def test_the_summed_gradient_is_that_of_the_mean_loss(world, folder):
     task, options = open_task(world, stored(world, folder, community_graph()), batch_size=50)
-    own = task.loss(task.batches().batch(0))
+    own = task.loss(task.batches().batch(0), 0)
     losses, grads = zip(*world.gather_all((own.item(), torch.autograd.grad(own, task.decoder.last.bias)[0].item())))
     stepper = Stepper(world, task, options)
     assert stepper.step().loss == pytest.approx(sum(losses)) == pytest.approx(np.log(2), abs=0.1)
@@ -100,3 +101,37 @@ def test_the_paper_recipe_learns_cora(needs_data, tmp_path):
     needs_data("Cora/raw")
     result = hpc_gnn.train("link", "cora", tmp_path / "run", recipe="paper", batch_size=1024, epochs=8, quiet=True)
     assert result["test"]["hits@100"] > 0.7
+
+
+def test_fp16_skips_steps_that_overflow_until_its_scale_fits(world, folder):
+    task, options = open_task(world, stored(world, folder, community_graph()), precision="fp16")
+    stepper = Stepper(world, task, options)
+    before = stepper.flat.weights.clone()
+    stepper.optimiser.loss_scale.fill_(2.0**32)
+    stepper.step()
+    assert torch.equal(stepper.flat.weights, before) and stepper.optimiser.loss_scale == 2.0**31
+    assert all(np.isfinite(stepper.step().loss) for _ in range(20))
+    assert stepper.flat.weights.isfinite().all() and not torch.equal(stepper.flat.weights, before)
+
+
+def test_running_out_of_gpu_memory_names_the_options_that_help(tmp_path, monkeypatch):
+    def loss(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr("hpc_gnn.tasks.link.LinkTask.loss", loss)
+    hpc_gnn.generate(tmp_path / "g.h5", nodes=50, edges=100, features=4)
+    with pytest.raises(UserError, match=r"out of memory.*--batch-size.*--edge-budget"):
+        train(tmp_path / "g.h5", tmp_path / "run")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_cuda_without_a_gpu_is_a_clear_error(world, folder):
+    with pytest.raises(UserError, match="sees no GPU"):
+        train("cora", folder / "run", device="cuda")
+
+
+@pytest.mark.parametrize(("visible", "expected"), [(4, [0, 1, 2, 3]), (2, [0, 1, 0, 1]), (1, [0, 0, 0, 0])])
+def test_a_rank_takes_its_gpu_from_its_place_on_the_host(monkeypatch, visible, expected):
+    for name, function in {"is_available": lambda: True, "device_count": lambda: visible, "set_device": id}.items():
+        monkeypatch.setattr(torch.cuda, name, function)
+    assert [tuning.pick_device("auto", rank).index for rank in range(4)] == expected

@@ -6,7 +6,7 @@ from hpc_gnn.jit import Int32s, Int64s, inline
 from hpc_gnn.kernels.cpu.intrinsics import take_ticket
 
 ROWS_PER_TASK = 64
-EDGES_AHEAD = 12  # how early a neighbour's row is prefetched
+EDGES_AHEAD = 32  # how early a neighbour's row is prefetched
 
 
 @inline

@@ -1,0 +1,17 @@
+#!/bin/bash
+# On a machine with a GPU: test the GPU path on one rank and on two, then time it beside PyG. Under 8 minutes, with
+# no network and no data set. It needs the project's libraries, pytest, hypothesis, torch_geometric and an mpirun.
+# Results go to the folder given, runs/gpu-check by default.
+set -uo pipefail
+cd "$(dirname "$0")/.."
+out=${1:-runs/gpu-check}
+python=${PYTHON:-python3}
+export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH}
+
+"$python" -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "error: torch sees no GPU.")' || exit 1
+mkdir -p "$out"
+status=0
+timeout -k 5 250 "$python" -m pytest tests/gpu -q --tb=short 2>&1 | tee "$out/tests.log" || status=1
+left=$((465 - SECONDS))
+timeout -k 5 $left "$python" jobs/bench/gpu.py --compile-seconds $((left - 90)) --out "$out/bench.jsonl" || status=1
+exit $status
