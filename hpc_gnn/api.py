@@ -45,7 +45,7 @@ def train(
 def evaluate(
     run: PathLike, *, graph: PathLike | None = None, comm: Any = None, **options: Any
 ) -> dict[str, dict[str, float]]:
-    """The validation and test metrics of a run's model, on its own graph or another. Held-out edges pass no messages."""
+    """The validation and test metrics of a run's model, on its own graph or another, without held-out edges."""
     with _world(comm) as world:
         other = _other_source(world, graph, options)
         from hpc_gnn.training import jobs

@@ -36,7 +36,8 @@ MODELS = ("sage", "sage-max", "sage-lstm", "gcn", "gat", "gatv2", "gin", "mpnn")
 # What each task's recipes change from the defaults that `Options` declares.
 _NODE = {
     "method": "exact", "model": "gcn", "layers": 2, "hidden": 64, "heads": 8, "batch_size": 0, "lr": 0.01,
-    "weight_decay": 5e-4, "dropout": 0.6, "input_dropout": 0.6, "attention_dropout": 0.6, "epochs": 300, "patience": 100,
+    "weight_decay": 5e-4, "dropout": 0.6, "input_dropout": 0.6, "attention_dropout": 0.6, "epochs": 300,
+    "patience": 100,
 }  # fmt: skip
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "link": {"default": {}, "paper": {"patience": 0}},
@@ -75,7 +76,8 @@ class Options:
     layers: int = _option(3, "message-passing layers", least=1, most=64)
     hidden: int = _option(256, "width of the layers", least=1, most=65536)
     fanout: tuple[int, ...] = _option(
-        (), "neighbours sampled per hop, outwards from the seeds; -1 takes all (default: 5 10 25 for sage links and node batches, else all)",
+        (), "neighbours sampled per hop, outwards from the seeds; -1 takes all "
+        "(default: 5 10 25 for sage links and node batches, else all)",
         least=-1, most=2**31 - 1,
     )  # fmt: skip
     heads: int = _option(4, "attention heads, which share a layer's width", least=1)

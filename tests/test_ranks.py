@@ -13,7 +13,18 @@ mpich_only = pytest.mark.skipif(MPI.get_vendor()[0] != "MPICH", reason="only MPI
 
 def run_pytest(ranks, **settings):
     done = mpirun(
-        ranks, "-m", "pytest", ROOT / "tests", "-m", "ranks", "-qx", "-p", "no:cacheprovider", timeout=400, **settings
+        ranks,
+        "-m",
+        "pytest",
+        ROOT / "tests",
+        "-m",
+        "ranks",
+        "-qx",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        timeout=400,
+        **settings,
     )
     assert done.returncode == 0, done.stderr[-6000:] + done.stdout[-2000:]
     assert done.stdout.count(" passed") == ranks

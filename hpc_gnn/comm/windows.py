@@ -52,7 +52,7 @@ class SharedArray:
         else:
             self._shared = MPI.Win.Allocate_shared(size + _LINE if host.rank == 0 else 0, 1, comm=host.comm)
             self._world.resources.callback(self._shared.Free)
-            memory = np.frombuffer(self._shared.Shared_query(0)[0], np.uint8)
+            memory = np.asarray(self._shared.Shared_query(0)[0])
         return memory[-memory.ctypes.data % _LINE :][:size]
 
     def publish(self) -> "SharedArray":

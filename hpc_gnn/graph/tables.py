@@ -83,5 +83,6 @@ def _id(cell: str) -> str:
 
 def _bad_row(path: Path, row: Any, cells: list[str]) -> UserError:
     return UserError(
-        f"{path} has {ascii(cells[:4])[:80]} in data row {row + 1}. Each row needs two node ids, as plain whole numbers from 0."
+        f"{path} has {ascii(cells[:4])[:80]} in data row {row + 1}. "
+        "Each row needs two node ids, as plain whole numbers from 0."
     )

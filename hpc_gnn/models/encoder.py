@@ -52,7 +52,7 @@ class Encoder(nn.Module):
         self.describe_sources = bool(self.stack[0].needs_source_degrees or drops_by_source)
 
     def finish(self, depth: int, block: Block, x: Rows, out: Tensor, *, defer: bool = False) -> Any:
-        """What follows layer `depth`, which made `out` of `x`. With `defer`, the next layer may get it `Unactivated`."""
+        """What follows layer `depth`, which made `out` of `x`. With `defer`, it may be left `Unactivated`."""
         options = self._options
         if depth == len(self.stack) - 1:
             return out

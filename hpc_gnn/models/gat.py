@@ -53,7 +53,7 @@ class Gat(_Attention):
         self.vectors = glorot(2, shape.heads, shape.outputs // shape.heads)  # for sources, for targets
 
     def _projection(self) -> tuple[Tensor, None]:
-        """[W | W a_source | W a_target | padding of wide rows to a cache line], so that one product gives values and scores."""
+        """[W | W a_source | W a_target | padding], so that one product gives values and scores in aligned rows."""
         heads = self.shape.heads
         scores = (self.weight.view(-1, 1, *self.vectors.shape[1:]) * self.vectors).sum(-1).flatten(1)
         padding = scores.new_zeros(

@@ -80,7 +80,7 @@ def _pack(indptr: Int64s, indices: Int32s, values: Floats, sizes: Doubles, order
         for edge in range(indptr[group], indptr[group + 1]):
             if part_of[indices[edge]] >= 0:
                 links[part_of[indices[edge]]] += values[edge]
-        best = loads.argmin()
+        best = int(loads.argmin())
         for part in range(parts):
             if links[part] > links[best] and loads[part] + sizes[group] <= room:
                 best = part

@@ -118,7 +118,7 @@ class _ListWriter:
             group["thin_heads"] = add(lists, owned)
             group["thin_weights"] = lists.data
 
-        halo = np.empty(0, np.int32)
+        halo = np.empty(0, np.intp)
         if self.view not in ("nothing", "owners"):
             halo = np.flatnonzero(np.bincount(full.indices[crosses]))
             halo = halo[np.argsort(self.renumbered[halo])]

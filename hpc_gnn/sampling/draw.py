@@ -82,7 +82,7 @@ def _count_hidden(keys: Int64s, maybe: Bools, nodes: Int32s) -> np.ndarray:
 
 
 @inline
-def _first_at_least(ordered: Int64s, value: int) -> int:
+def _first_at_least(ordered: Int64s, value: np.int64) -> int:
     low, high = 0, len(ordered)
     while low < high:
         middle = (low + high) // 2

@@ -63,7 +63,7 @@ def train(
         summaries.setup_line(setup, tuning.describe_device(device, options.device), loop.stepper.steps_per_epoch)
     )
 
-    result = setup | loop.train()
+    result: dict[str, Any] = setup | loop.train()
     result["seconds"] = {"prepare": prepared, **result["seconds"], "total": time.monotonic() - start}
     result["peak_memory_bytes"] = world.gather_all(_peak_memory())
     result = world.from_root(result)

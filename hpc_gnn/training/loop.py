@@ -79,6 +79,7 @@ class Loop:
                 if reason or done % steps == 0:
                     self._close_epoch(valid)
                 self._progress.update(done, step.items, self._epochs[-1].loss, valid, self._task.selection[0])
+        self.stepper.settle()
         self._task.model.load_state_dict(self._best.state)
         start = time.monotonic()
         metrics = self._task.evaluate("valid", "test")
@@ -93,7 +94,7 @@ class Loop:
         if not math.isfinite(step.loss):
             kept = f" The best model so far is kept in {self._run.folder}." if self._best.step else ""
             raise SharedError(
-                f"the loss became {step.loss} at step {self.stepper.done}. Lower --lr, or scale the features down.{kept}"
+                f"the loss became {step.loss} at step {self.stepper.done}. Lower --lr, or scale down the inputs.{kept}"
             )
         self._epochs[-1].add(step, time.monotonic() - start)
         return step

@@ -43,7 +43,7 @@ def predict(
     with world.together():
         for row, column in np.argwhere(pairs >= nodes)[:1]:
             raise UserError(
-                f"{pairs_file} names node {pairs[row, column]} in data row {row + 1}, but the nodes are 0 to {nodes - 1}."
+                f"{pairs_file} names node {pairs[row, column]} in data row {row + 1}, but the last is {nodes - 1}."
             )
     columns = {"source": pairs[:, 0], "target": pairs[:, 1], "score": task.score(pairs)}
     return _write(world, table_writer(out), iter([(len(pairs), columns)]))

@@ -64,6 +64,10 @@ class Stepper:
         step = self.learn(batch, stop)
         return step._replace(moved=step.moved + fetched)
 
+    def settle(self) -> None:
+        """Wait for the batch that is being prefetched, so that the ranks have nothing under way."""
+        self._next.result()
+
     def learn(self, batch: Batch, stop: bool = False) -> Step:
         self._task.model.train()
         # The backward pass stays in this thread, where its bytes are tallied.

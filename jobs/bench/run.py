@@ -42,32 +42,37 @@ def make_case(task: str, name: str, folder: Path) -> dict[str, Any]:
     return {"task": task, "graph": source, "arrays": str(folder / "arrays.npz"), "batch": BATCHES[name]}
 
 
-def compare(workers: list[Worker], work: str, products: str, rounds: int, repeats: int) -> dict[str, Any]:
-    """Ours is the first worker, and the peers are the next two."""
-    *times, floor = in_turns([*((worker, work) for worker in workers), (workers[0], products)], rounds, repeats)
+def compare(ours: Worker, peers: list[Worker], work: str, products: str, rounds: int, repeats: int) -> dict[str, Any]:
+    floor, own, *theirs = in_turns([(ours, products), *((worker, work) for worker in (ours, *peers))], rounds, repeats)
     return {
-        "ms": {str(worker): round(1000 * time, 1) for worker, time in zip(workers, times)},
-        "times the faster peer": round(min(times[1:3]) / times[0], 2),
-        "over its dense products": round(times[0] / floor, 2),
+        "ms": {str(worker): round(1000 * time, 1) for worker, time in zip([ours, *peers], [own, *theirs])},
+        "times the faster peer": round(min(theirs) / own, 2),
+        "over its dense products": round(own / floor, 2),
     }
 
 
 def link_steps(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict[str, Any]]:
     workers = [best_layout(system, python, case) for system, python in pythons.items()]
-    yield {"work": "link step"} | compare(workers, "step", "products", 6, 5)
+    yield {"work": "link step"} | compare(workers[0], workers[1:], "step", "products", 6, 5)
     for worker in workers:
         worker.close()
 
 
 def whole_graph(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict[str, Any]]:
+    """One peer at a time, since PyG's GAT alone takes most of a small machine's memory."""
+    repeats = 1 if case["graph"].endswith(".h5") else 5
     for model in "gcn", "gat":
-        workers = [Worker(system, python, case | {"model": model}, 1) for system, python in pythons.items()]
-        in_turns([(worker, work) for worker in workers for work in ("infer", "step")], 1, 1)
-        memory = {str(worker): worker.ask("memory") // 10**6 for worker in workers}
-        repeats = 1 if case["graph"].endswith(".h5") else 5
-        yield {"work": f"{model} epoch", "peak MB": memory} | compare(workers, "step", "products", 5, repeats)
-        workers += [Worker("hpc-gnn", "", case | {"model": model}, ranks, threads=1) for ranks in (1, CORES)]
-        yield {"work": f"{model} inference"} | compare(workers, "infer", "inference products", 5, repeats)
+        for system in "DGL", "PyG":
+            ours, peer = (Worker(name, pythons[name], case | {"model": model}, 1) for name in ("hpc-gnn", system))
+            in_turns([(worker, work) for worker in (ours, peer) for work in ("infer", "step")], 1, 1)
+            memory = {str(worker): worker.ask("memory") // 10**6 for worker in (ours, peer)}
+            yield {"work": f"{model} epoch", "peak MB": memory} | compare(ours, [peer], "step", "products", 3, repeats)
+            yield {"work": f"{model} inference"} | compare(ours, [peer], "infer", "inference products", 5, repeats)
+            ours.close()
+            peer.close()
+        workers = [Worker("hpc-gnn", "", case | {"model": model}, ranks, threads=1) for ranks in (1, CORES)]
+        times = in_turns([(worker, "infer") for worker in workers], 5, repeats)
+        yield {"work": f"{model} inference", "ms": {str(w): round(1000 * t, 1) for w, t in zip(workers, times)}}
         for worker in workers:
             worker.close()
 

@@ -40,10 +40,10 @@ def test_the_device_draws_the_same_samples(world, folder, device, view, sparse_f
 
 
 def two_steps(world, graph, task, **given):
-    work, options = open_task(world, graph, task, lr=0.001, hidden=8, **given)
+    work, options = open_task(world, graph, task, lr=1e-7, hidden=8, **given)
     stepper = Stepper(world, work, options)
     losses = [stepper.step().loss for _ in range(2)]
-    stepper._next.result()
+    stepper.settle()
     return torch.tensor(losses), stepper.flat.gradient.cpu(), work.embeddings().cpu()
 
 

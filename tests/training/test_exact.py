@@ -35,6 +35,7 @@ def outcome(world, graph, task, sampled, steps=1, **given):
     work.model.eval()
     embeddings, stepper = all_embeddings(work), Stepper(world, work, options)
     loss = [stepper.step().loss for _ in range(steps)][-1]
+    stepper.settle()
     return embeddings, loss, stepper.flat.gradient, list(work.model.buffers())
 
 
@@ -125,7 +126,6 @@ def test_an_edge_budget_bounds_each_piece_and_keeps_the_gradient(world, folder, 
     graph, given = graph_file(world, folder), {"method": method, "fanout": (3, 3)}
     assert_close(outcome(world, graph, task, True, edge_budget=70, **given), outcome(world, graph, task, True, **given))
     work, _ = open_task(world, graph, task, batch_size=48, edge_budget=70, **given)
-    world.prefetch = world  # the steppers above may still be prefetching
     samples = work.batches().batch(0).samples
     edges = [sum(len(block.adjacency.indices) for block in sample.blocks) for sample in samples]
     assert len(edges) > 1 and (max(edges) <= 70 or (method == "exact" and world.size > 1))

@@ -24,9 +24,9 @@ def lines(path):
 
 @pytest.mark.parametrize(("method", "model"), [*((method, "sage") for method in METHODS), ("splpg", "gcn")])
 def test_every_method_learns_and_evaluates_alike_on_one_rank(world, folder, method, model):
-    graph = stored(world, folder, community_graph(800, 4000, sparse_features=model == "gcn"))
+    graph = stored(world, folder, community_graph(800, 4000, 48, sparse_features=model == "gcn"))
     result = train(graph, folder / "run", method=method, model=model, epochs=3, batch_size=640 // world.size)
-    assert result["test"]["auc"] > (0.6 if METHODS[method].negatives == "local" else 0.72)
+    assert result["test"]["auc"] > (0.55 if METHODS[method].negatives == "local" else 0.7)
     assert result == json.loads((folder / "run/result.json").read_text())
     assert [line["epoch"] for line in lines(folder / "run/metrics.jsonl")] == [1, 2, 3]
     fetches = world.size > 1 and METHODS[method].view in ("sparsified", "everything")

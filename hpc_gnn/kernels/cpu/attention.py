@@ -12,8 +12,8 @@ _SLOPE = np.float32(0.2)
 
 
 @inline
-def _leaky(value: float) -> float:
-    return max(value, _SLOPE * value)  # type: ignore[call-overload]
+def _leaky(value: np.float32) -> np.float32:
+    return max(value, _SLOPE * value)
 
 
 @kernel(parallel=True, reorder=True)
