@@ -37,7 +37,7 @@ MODELS = ("sage", "sage-max", "sage-lstm", "gcn", "gat", "gatv2", "gin", "mpnn")
 _NODE = {
     "method": "exact", "model": "gcn", "layers": 2, "hidden": 64, "heads": 8, "batch_size": 0, "lr": 0.01,
     "weight_decay": 5e-4, "dropout": 0.6, "input_dropout": 0.6, "attention_dropout": 0.6, "epochs": 300,
-    "patience": 100,
+    "patience": 100, "scale_counts": True,
 }  # fmt: skip
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "link": {"default": {}, "paper": {"patience": 0}},
@@ -80,6 +80,9 @@ class Options:
         "(default: 5 10 25 for sage links and node batches, else all)",
         least=-1, most=2**31 - 1,
     )  # fmt: skip
+    scale_counts: bool = _option(
+        False, "scale each row of sparse, non-negative features to sum to 1 (default: for nodes)", shards=True
+    )
     heads: int = _option(4, "attention heads, which share a layer's width", least=1)
     norm: str = _option("none", "normalisation after each hidden layer", choices=("none", "batch", "layer"))
     residual: bool = _option(False, "add each hidden layer's input to its output, from the second on")

@@ -72,9 +72,27 @@ def checked(features: Any, name: str) -> Features:
         nonzeros += int(np.count_nonzero(chunk))
     if nonzeros >= SPARSE_BELOW * features.shape[0] * features.shape[1]:
         return features
-    return sparse.vstack([sparse.csr_array(chunk) for _, chunk in dense_chunks(features)], format="csr")
+    return _to_sparse(features)
 
 
 def _not_finite(name: str, value: float, row: Any, column: Any) -> UserError:
     what = "NaN" if np.isnan(value) else "a value beyond float32's range"
     return UserError(f"{name} has {what} in feature row {row}, column {column}. Replace it with a finite number.")
+
+
+def are_counts(features: Any) -> bool:
+    """Whether they look like a bag of words."""
+    return bool(sparse.issparse(features) and (features.data >= 0).all())
+
+
+def unit_rows(features: Any) -> sparse.csr_array:
+    """Sparse features whose rows' absolute values sum to 1, or are all zero."""
+    if not sparse.issparse(features):
+        features = _to_sparse(features)
+    sums = abs(features).sum(axis=1, dtype=np.float64).repeat(np.diff(features.indptr))
+    values = np.divide(features.data, sums, out=np.zeros_like(features.data), where=sums > 0)
+    return sparse.csr_array((values, features.indices, features.indptr), shape=features.shape)
+
+
+def _to_sparse(features: Features) -> sparse.csr_array:
+    return sparse.vstack([sparse.csr_array(chunk) for _, chunk in dense_chunks(features)], format="csr")

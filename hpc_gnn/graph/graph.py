@@ -34,6 +34,7 @@ class Outline:
     edge_features: int = 0
     classes: tuple[str, ...] = ()
     several_labels: bool = False
+    counts: bool = False  # whether the features are sparse and non-negative
 
 
 def check_node_count(nodes: int) -> None:

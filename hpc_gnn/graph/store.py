@@ -9,7 +9,7 @@ from scipy import sparse
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.files import create_hdf5, open_hdf5
-from hpc_gnn.graph.features import checked, dense_chunks
+from hpc_gnn.graph.features import are_counts, checked, dense_chunks
 from hpc_gnn.graph.graph import Graph, Outline, canonical_edges, check_node_count, fingerprint, pair_keys
 from hpc_gnn.graph.labels import UNLABELLED, checked_labels, checked_roles
 
@@ -29,7 +29,7 @@ def write_graph(graph: Graph, path: Path) -> None:
             file.create_dataset("classes", data=graph.classes.tolist(), dtype=h5py.string_dtype())
         if sparse.issparse(features):
             group = file.create_group("features")
-            group.attrs["width"] = features.shape[1]
+            group.attrs.update(width=features.shape[1], counts=are_counts(features))
             group.update(indptr=features.indptr, indices=features.indices, data=features.data)
         elif features is not None:
             table = file.create_dataset("features", features.shape, np.float32)
@@ -87,6 +87,7 @@ def read_outline(path: Path) -> Outline:
             file["edge_features"].shape[1] if "edge_features" in file else 0,
             tuple(file["classes"].asstr()[:]) if "classes" in file else (),
             "labels" in file and file["labels"].ndim == 2,
+            bool(features.attrs.get("counts", False)),
         )
 
 

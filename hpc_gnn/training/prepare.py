@@ -7,6 +7,7 @@ import numpy as np
 
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
+from hpc_gnn.graph.features import are_counts, unit_rows
 from hpc_gnn.graph.graph import Graph, Outline, fingerprint
 from hpc_gnn.graph.labels import UNLABELLED
 from hpc_gnn.graph.load import Source, load_graph
@@ -27,7 +28,8 @@ def for_training(task: str, source: Source, options: Options, parts: int) -> Pre
     graph = _load(source, cache)
     key = content_key(graph)
     split = _split(cache, task, graph, key, options)
-    shards = _shards(cache, task, graph, key, split, cut_for(options, parts, options.view, training=True))
+    cut = cut_for(options, parts, options.view, training=True)
+    shards = _shards(cache, task, graph, key, split, cut, options.scale_counts and are_counts(graph.features))
     stored = cache.file("graph", key, lambda path: write_graph(graph, path))
     return Prepared(stored, split, shards, read_outline(stored))
 
@@ -42,9 +44,8 @@ def for_inference(task: str, run: Run, other: Source | None, options: Options, p
     if other is not None and scored:
         split = _split(cache, task, graph, key, options)
         stored = cache.file("graph", key, lambda path: write_graph(graph, path))
-    shards = _shards(
-        cache, task, graph, key, split if scored else None, cut_for(options, parts, "owners", training=False)
-    )
+    cut = cut_for(options, parts, "owners", training=False)
+    shards = _shards(cache, task, graph, key, split if scored else None, cut, options.scale_counts and outline.counts)
     return Prepared(stored, split, shards, outline)
 
 
@@ -62,9 +63,10 @@ def _split(cache: Cache, task: str, graph: Graph, key: str, options: Options) ->
     )
 
 
-def _shards(cache: Cache, task: str, graph: Graph, key: str, split: Path | None, cut: Cut) -> Path:
+def _shards(cache: Cache, task: str, graph: Graph, key: str, split: Path | None, cut: Cut, scale: bool) -> Path:
     seen = graph if split is None else TASKS[task].training_graph(graph, Split.read(split))
-    return cache.shards(seen, fingerprint(key, seen.edges), cut)
+    seen = replace(seen, features=unit_rows(seen.features)) if scale else seen
+    return cache.shards(seen, fingerprint(key, seen.edges, scale), cut)
 
 
 def _fitted(graph: Graph, source: Source, outline: Outline, options: Options) -> Graph:
