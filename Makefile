@@ -4,7 +4,7 @@ GRAPH ?= data/demo.h5
 OUT ?= runs/make-run
 ARGS ?= $(if $(filter data/demo.h5,$(GRAPH)),--epochs 8 --batch-size 128 --hidden 64 --fanout 5 10 --lr 0.01)
 PEERS ?= .venv-peers
-CONDA ?= $(shell command -v micromamba mamba conda | head -n 1)
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
 # The site's MPI is used where there is one, and the mpich wheel otherwise.
 EXTRAS := dev$(if $(filter-out $(CURDIR)/.venv/%,$(shell command -v mpirun)),,,mpich)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn, get_args, get_origin
@@ -118,6 +119,9 @@ def _print_once(text: str, stream: Any) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    log = logging.getLogger("hpc_gnn")
+    log.setLevel(logging.INFO)
+    log.addHandler(notes := logging.StreamHandler())
     try:
         arguments = vars(_parser().parse_args(argv))
         text = _run(arguments.pop("command"), arguments.pop("json", False), arguments)
@@ -126,6 +130,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        log.removeHandler(notes)
     if text:
         _print_once(text, sys.stdout)
     return 0

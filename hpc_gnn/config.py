@@ -91,7 +91,9 @@ class Options:
     attention_dropout: float = _option(0.0, "share of attention weights dropped", least=0, below=1)
     checkpoint_layers: bool = _option(False, "save memory by computing each layer again in the backward pass")
 
-    batch_size: int = _option(256, "training items per rank and step; 0 trains nodes on the whole graph", least=0)
+    batch_size: int = _option(
+        256, "training items per rank and step; 0 trains nodes on the whole graph", least=0, shards=True
+    )
     batches: str = _option("random", "how a batch's nodes are drawn", choices=("random", "clusters"))
     edge_budget: int = _option(0, "most sampled edges that a rank computes at once; 0 for no limit", least=0)
     lr: float = _option(0.001, "Adam's learning rate", above=0)

@@ -60,6 +60,16 @@ def test_from_an_edge_list_to_scores(files, capsys):
         assert main(f"predict moved {arguments}".split()) == 1 and message in capsys.readouterr().err
 
 
+def test_fourteen_ranks_infer_what_one_does_on_a_graph_as_dense_as_reddit(files, capsys):
+    run(capsys, "generate --nodes 3000 --edges 735000 --features 20 --out dense.h5")
+    run(capsys, "train node dense.h5 --out run --model gat --epochs 3")
+    run(capsys, "predict run --out one.csv")
+    done = cli(14, "predict", "run", "--out", "many.csv")
+    assert done.returncode == 0, done.stderr
+    one, many = (np.loadtxt(name, delimiter=",", skiprows=1) for name in ("one.csv", "many.csv"))
+    assert many == pytest.approx(one, abs=1e-5) and len(one) == 3000
+
+
 def test_generate_info_and_partition(files, capsys):
     run(capsys, "generate --nodes 500 --edges 2000 --features 9 --out new.h5")
     info = json.loads(run(capsys, "info new.h5 --json"))

@@ -108,4 +108,5 @@ class FlatWeights:
             self._sums.append((staged, self._thread.submit(self._sum, staged)))
 
     def _sum(self, staged: Staged) -> None:
-        self._channel.sum_(staged.buffer(), None)
+        with torch.cuda.device_of(self.weights):  # a new thread would start on GPU 0
+            self._channel.sum_(staged.buffer(), None)

@@ -7,7 +7,6 @@ from torch import Tensor
 from hpc_gnn.comm.node_set import NodeSet
 from hpc_gnn.comm.part import Part
 from hpc_gnn.comm.staging import upload
-from hpc_gnn.graph.graph import offsets
 from hpc_gnn.kernels.rows import DenseRows, Rows, SparseRows
 from hpc_gnn.partition.shards import DEGREE
 
@@ -21,7 +20,7 @@ def default_room(part: Part, device: torch.device) -> float:
     return _FREE_SHARE * (torch.cuda.mem_get_info(device)[0] if name else 1e9) / sharing
 
 
-def rows_to(rows: DenseRows | SparseRows, device: torch.device) -> Tensor | SparseRows:
+def _rows_to(rows: DenseRows | SparseRows, device: torch.device) -> Tensor | SparseRows:
     """A compact copy on the device."""
     if isinstance(rows, DenseRows):
         gathered = torch.empty(rows.shape, pin_memory=device.type == "cuda")
@@ -51,7 +50,9 @@ class Resident:
         self._kept = NodeSet(part.world, nodes, part.nodes)
         rows = part.features.fetch(nodes)
         self._counts = (rows.ends - rows.starts).numpy() if isinstance(rows, SparseRows) else None
-        self._rows = self._in_pieces(rows) if isinstance(rows, DenseRows) else rows_to(rows, device)
+        self._rows = self._in_pieces(rows) if isinstance(rows, DenseRows) else _rows_to(rows, device)
+        first, last = np.searchsorted(nodes, [part.low, part.high]).tolist()
+        self.owned = self._rows[first:last] if last - first == len(part) else None  # if all the rank's rows fit
         if device.type == "cuda":
             torch.cuda.synchronize(device)  # other streams read these
 
@@ -79,10 +80,10 @@ class Resident:
         hits, order = upload(places[places >= 0], self.device), np.argsort(places < 0, kind="stable")
         kept: Rows = DenseRows(self._rows, hits) if isinstance(self._rows, Tensor) else self._rows[hits]
         if isinstance(kept, SparseRows) and self._counts is not None:
-            kept = kept.with_entries(int(offsets(self._counts[places[places >= 0]])[-1]))
+            kept = kept.with_entries(int(self._counts[places[places >= 0]].sum()))
         if len(hits) == len(nodes):
             return kept
-        missing = rows_to(self._part.features.fetch(nodes[places < 0]), self.device)
+        missing = _rows_to(self._part.features.fetch(nodes[places < 0]), self.device)
         rows = np.empty(len(nodes), np.int32)
         rows[order] = np.arange(len(nodes))
         if isinstance(kept, SparseRows) and isinstance(missing, SparseRows):

@@ -68,8 +68,10 @@ def _layout(path: Path, head: list[list[str]]) -> tuple[int, tuple[int, int]]:
         filled = [column for column, cell in enumerate(cells) if cell]
         if any(_NUMBER.fullmatch(cells[column]) for column in filled[:1]):
             header = head[row - 1] if row else []
-            if len(header) > 2 and header[0].lower() in ("", "id", "index") and all(header[1:3]):
-                return row, (1, 2)  # the first column numbers the rows
+            if len(header) > 2 and not header[0] and all(header[1:3]):
+                return row, (1, 2)  # the first column is pandas's index
+            if len(header) > 2 and header[0].lower() in ("id", "index"):
+                raise UserError(f"it is unclear which columns of {path} are the nodes. Name them source and target.")
             return row, (0, 1)
     if head:
         raise _bad_row(path, 0, head[-1])

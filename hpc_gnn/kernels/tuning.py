@@ -85,6 +85,8 @@ def has_bf16(device: torch.device) -> bool:
 @contextmanager
 def products_in(precision: str) -> Iterator[None]:
     """Run matrix products in `precision`. Weights and sums stay in fp32, and on a CPU so do activations."""
+    cublas = torch.backends.cuda.matmul
+    cublas.allow_bf16_reduced_precision_reduction = cublas.allow_fp16_reduced_precision_reduction = False
     before = state.product_dtype
     state.product_dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
     try:

@@ -38,7 +38,7 @@ class Shape(NamedTuple):
 class Layer(nn.Module):
     """A layer has two stages, so that a node's owner computes its message once, however many blocks use it."""
 
-    needs_source_degrees = False
+    needs_source_degrees = needs_dense_inputs = holds_a_row_per_edge = False
     reads_inputs_once = False  # in `projected_or_plain` and nowhere else, so that they may come `Unactivated`
 
     def __init__(self, shape: Shape) -> None:

@@ -33,6 +33,8 @@ class Sage(Layer):
 class _PoolingSage(Sage):
     """Its aggregator is not linear, so it cannot project first, and sparse features become dense."""
 
+    needs_dense_inputs = True
+
     def messages(self, x: Rows, project: bool) -> Messages:
         return Messages(x.to_dense() if isinstance(x, SparseRows) else x, False)
 
@@ -52,7 +54,9 @@ class SageMax(_PoolingSage):
 
 
 class SageLstm(_PoolingSage):
-    """An LSTM's last state over the neighbours in place of the mean. It holds a row per edge."""
+    """An LSTM's last state over the neighbours in place of the mean."""
+
+    holds_a_row_per_edge = True
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)

@@ -19,6 +19,7 @@ class DeviceDraw(HostDraw):
     def __init__(self, part: Part, device: torch.device, room: float) -> None:
         super().__init__(part, device)
         self._resident = Resident(part, device, room)
+        self.holds_all_inputs = self._resident.owned is not None
 
     def draw(
         self, nodes: np.ndarray, heads: np.ndarray, lost: np.ndarray, hidden: HiddenEdges, fanout: int, key: int
@@ -60,6 +61,10 @@ class DeviceDraw(HostDraw):
 
     def inputs(self, nodes: np.ndarray) -> Rows:
         return self._resident.fetch(nodes)
+
+    def all_inputs(self) -> Rows:
+        owned = self._resident.owned
+        return self.inputs(np.arange(self.part.low, self.part.high, dtype=np.int32)) if owned is None else owned
 
 
 def _running_count(flags: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from hpc_gnn.comm.part import Part
-from hpc_gnn.comm.resident import rows_to
 from hpc_gnn.graph.graph import distinct
 from hpc_gnn.jit import Bools, Int32s, Int64s, Int64Table, inline, kernel
 from hpc_gnn.kernels.hashing import below, mix
@@ -46,6 +45,8 @@ class Drawn(NamedTuple):
 class HostDraw:
     """A hop's work per edge, on the CPU, for blocks that will live on `device`."""
 
+    holds_all_inputs = True
+
     def __init__(self, part: Part, device: torch.device) -> None:
         self.part, self.device = part, device
 
@@ -67,9 +68,7 @@ class HostDraw:
     def all_inputs(self) -> Rows:
         """Those of all the rank's nodes."""
         rows = self.part.features.owned()
-        if isinstance(rows, DenseRows):
-            return rows.table.to(self.device)
-        return rows if self.device.type == "cpu" else rows_to(rows, self.device)
+        return rows.table if isinstance(rows, DenseRows) else rows
 
 
 @kernel()

@@ -28,7 +28,9 @@ class Picks:
         if self.exchange is not None:
             local = self.exchange.start(local)
             self.exchange.finish()
-        return as_tensor(local[self.labels]) if isinstance(local, DenseRows) else local.index_select(0, self.labels)
+        if isinstance(local, DenseRows):
+            return as_tensor(local[self.labels])
+        return local.float().index_select(0, self.labels)  # in fp32, since the gradient sums a hub's many mentions
 
 
 @dataclass

@@ -99,12 +99,12 @@ class Task:
 
     @cached_property
     def embedder(self) -> Embedder:
-        return Embedder(self.job.part, self.encoder, self.job.device)
+        return Embedder(self._draw, self.encoder)
 
     @cached_property
     def _draw(self) -> HostDraw:
         part, options, device = self.job.part, self.job.options, self.job.device
-        if on_cpu(torch.empty(0, device=device)) or not options.batch_size:
+        if on_cpu(torch.empty(0, device=device)):
             return HostDraw(part, device)
         room = default_room(part, device)
         return DeviceDraw(part, device, room if options.device_cache_mb < 0 else 1e6 * options.device_cache_mb)

@@ -1,5 +1,6 @@
 """Whole jobs, from files to files. Each function is collective."""
 
+import logging
 import re
 import time
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ import torch
 from hpc_gnn.comm.part import Part
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import Options
+from hpc_gnn.errors import SharedError
 from hpc_gnn.graph.load import Source
 from hpc_gnn.kernels import tuning
 from hpc_gnn.partition.shards import read_summary
@@ -23,12 +25,18 @@ from hpc_gnn.training.checkpoint import load_model
 from hpc_gnn.training.loop import Loop
 from hpc_gnn.training.run import Run
 
+_LOG = logging.getLogger("hpc_gnn")
+
 
 def claim_hardware(world: World, options: Options) -> torch.device:
     """Take this rank's device and its share of the cores, until the world closes."""
     world.resources.enter_context(tuning.using_threads(options.threads or world.core_share()))
     with world.together():
         device = tuning.pick_device(options.device, world.host.rank)
+    if len(set(kinds := world.gather_all(device.type))) > 1:
+        raise SharedError(
+            f"rank {kinds.index('cpu')} sees no GPU, but others do. Give each a GPU, or use --device cpu."
+        )
     tuning.state.cuda_aware_mpi = options.cuda_aware_mpi
     return device
 
@@ -81,6 +89,8 @@ def reopen(world: World, run: Run, other: Source | None, overrides: Mapping[str,
     """A run's task with its best model, on the run's graph or another."""
     task, options = world.on_root(lambda: run.describe(overrides))
     device = claim_hardware(world, options)
+    if world.rank == 0 and options.device == "auto":
+        _LOG.info("running on %s", tuning.describe_device(device, options.device))
     files = world.on_root(lambda: prepare.for_inference(task, run, other, options, world.size, scored=scored))
     work = open_task(world, task, files, options, device)
     with world.together():

@@ -8,10 +8,10 @@ import numpy as np
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.features import are_counts, unit_rows
-from hpc_gnn.graph.graph import Graph, Outline, fingerprint
+from hpc_gnn.graph.graph import Graph, Outline, contains, fingerprint, pair_keys
 from hpc_gnn.graph.labels import UNLABELLED
 from hpc_gnn.graph.load import Source, load_graph
-from hpc_gnn.graph.split import Split
+from hpc_gnn.graph.split import HELD_OUT, TRAIN, Split
 from hpc_gnn.graph.store import content_key, read_graph, read_outline, write_graph
 from hpc_gnn.partition.cache import Cache, cut_for
 from hpc_gnn.partition.shards import Cut
@@ -42,7 +42,13 @@ def for_inference(task: str, run: Run, other: Source | None, options: Options, p
         graph = _with_classes(graph, other, outline)
     key = content_key(graph)
     if other is not None and scored:
-        split = _split(cache, task, graph, key, options)
+        fresh = _split(cache, task, graph, key, options)
+        known = Split.read(run.split).roles == TRAIN, read_graph(run.graph).edges
+        split = cache.file(
+            "split",
+            (fresh.name, fingerprint(*known)),
+            lambda path: _unseen(task, graph, Split.read(fresh), *known).write(path),
+        )
         stored = cache.file("graph", key, lambda path: write_graph(graph, path))
     cut = cut_for(options, parts, "owners", training=False)
     shards = _shards(cache, task, graph, key, split if scored else None, cut, options.scale_counts and outline.counts)
@@ -67,6 +73,23 @@ def _shards(cache: Cache, task: str, graph: Graph, key: str, split: Path | None,
     seen = graph if split is None else TASKS[task].training_graph(graph, Split.read(split))
     seen = replace(seen, features=unit_rows(seen.features)) if scale else seen
     return cache.shards(seen, fingerprint(key, seen.edges, scale), cut)
+
+
+def _unseen(task: str, graph: Graph, split: Split, trained: np.ndarray, old_edges: np.ndarray) -> Split:
+    """A graph with most of the run's edges is a later state of the same one. What the model trained on is no test."""
+    keys, old_keys = pair_keys(*graph.edges.T), pair_keys(*old_edges.T)
+    if 2 * contains(keys, old_keys).sum() < len(old_keys):
+        return split
+    seen = (
+        contains(old_keys[trained], keys)
+        if task == "link"
+        else contains(np.flatnonzero(trained), np.arange(graph.nodes))
+    )
+    roles = np.where(seen, TRAIN, split.roles).astype(np.int8)
+    for name, role in HELD_OUT.items():
+        if role not in roles:
+            raise UserError(f"the model was trained on all of the graph's {name} set, so there is nothing to score.")
+    return replace(split, roles=roles)
 
 
 def _fitted(graph: Graph, source: Source, outline: Outline, options: Options) -> Graph:

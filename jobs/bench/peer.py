@@ -49,8 +49,7 @@ class Worker:
         batches = itertools.chain.from_iterable(itertools.repeat(loader))
         step = fastest([self._link_step(encoder, batches) for encoder in encoders], self.share)
         serve({"step": lambda repeats: timed(step, repeats)}, self.rank == 0, self.share)
-        if self.size > 1:
-            distributed.destroy_process_group()
+        os._exit(0)  # gloo's own shutdown hangs or aborts, depending on torch's release
 
     def serve_node(self, model: "TwoLayers") -> None:
         """Whole-graph epochs and inference."""

@@ -47,7 +47,7 @@ def compare(ours: Worker, peers: list[Worker], work: str, products: str, rounds:
     return {
         "ms": {str(worker): round(1000 * time, 1) for worker, time in zip([ours, *peers], [own, *theirs])},
         "times the faster peer": round(min(theirs) / own, 2),
-        "over its dense products": round(own / floor, 2),
+        "our dense products alone, ms": round(1000 * floor, 1),
     }
 
 
@@ -64,14 +64,15 @@ def whole_graph(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict[
     for model in "gcn", "gat":
         for system in "DGL", "PyG":
             ours, peer = (Worker(name, pythons[name], case | {"model": model}, 1) for name in ("hpc-gnn", system))
-            in_turns([(worker, work) for worker in (ours, peer) for work in ("infer", "step")], 1, 1)
+            in_turns([(worker, work) for worker in (ours, peer) for work in ("infer", "step")], 2, 1)
             memory = {str(worker): worker.ask("memory") // 10**6 for worker in (ours, peer)}
             yield {"work": f"{model} epoch", "peak MB": memory} | compare(ours, [peer], "step", "products", 3, repeats)
-            yield {"work": f"{model} inference"} | compare(ours, [peer], "infer", "inference products", 5, repeats)
+            yield {"work": f"{model} inference"} | compare(ours, [peer], "infer", "inference products", 7, repeats)
             ours.close()
             peer.close()
         workers = [Worker("hpc-gnn", "", case | {"model": model}, ranks, threads=1) for ranks in (1, CORES)]
-        times = in_turns([(worker, "infer") for worker in workers], 5, repeats)
+        in_turns([(worker, "infer") for worker in workers], 1, 3)
+        times = in_turns([(worker, "infer") for worker in workers], 7, repeats)
         yield {"work": f"{model} inference", "ms": {str(w): round(1000 * t, 1) for w, t in zip(workers, times)}}
         for worker in workers:
             worker.close()

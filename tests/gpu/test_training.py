@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 import hpc_gnn
 from hpc_gnn.comm import gradients
+from hpc_gnn.inference import embed
 from hpc_gnn.kernels import tuning
 from hpc_gnn.kernels.rows import SparseRows
 from hpc_gnn.sampling.device_draw import DeviceDraw
@@ -70,6 +71,22 @@ def test_steps_equal_the_cpus(world, folder, device, gpu_path, monkeypatch, task
         found = two_steps(world, graph, task, device=device.type, **given)
     for ours, theirs in zip(found, expected):
         assert (ours - theirs).norm() <= 5 * tolerance * theirs.norm()
+
+
+@pytest.mark.parametrize("sparse_features", [False, True])
+def test_inference_reads_features_that_do_not_fit_in_chunks(
+    world, folder, device, gpu_path, monkeypatch, sparse_features
+):
+    graph = stored(world, folder, small_graph(sparse_features))
+    task, _ = open_task(world, graph, "node")
+    task.model.eval()
+    expected = task.embeddings()
+    monkeypatch.setattr(embed, "CHUNK_BYTES", 3500)
+    with gpu_path():
+        task, _ = open_task(world, graph, "node", device=device.type, device_cache_mb=0.0001)
+        task.model.eval()
+        assert_close(task.embeddings().cpu(), expected, atol=1e-5, rtol=1e-4)
+    assert task.embedder._streams and len(task.embedder._chunks) > 1
 
 
 def test_a_whole_job(world, folder, device, gpu_path):

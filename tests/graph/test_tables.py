@@ -49,3 +49,9 @@ def test_a_binary_file_is_refused(tmp_path):
     (tmp_path / "a.csv").write_bytes(np.random.default_rng(0).bytes(2000))
     with pytest.raises(UserError, match=r"a\.csv"):
         read_pairs(tmp_path / "a.csv")
+
+
+def test_an_ambiguous_header_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("id,neighbour,weight\n0,5,1\n1,7,3\n")
+    with pytest.raises(UserError, match="Name them source and target"):
+        read_pairs(tmp_path / "a.csv")

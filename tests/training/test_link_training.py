@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import numpy as np
@@ -10,7 +11,11 @@ from hpc_gnn import UserError
 from hpc_gnn.comm.runtime import MPI
 from hpc_gnn.config import METHODS
 from hpc_gnn.graph.graph import Graph
+from hpc_gnn.graph.load import Source
+from hpc_gnn.graph.split import TEST, TRAIN, VALID, Split
 from hpc_gnn.kernels import tuning
+from hpc_gnn.training import prepare
+from hpc_gnn.training.run import Run
 from hpc_gnn.training.stepper import Stepper
 
 
@@ -135,3 +140,16 @@ def test_a_rank_takes_its_gpu_from_its_place_on_the_host(monkeypatch, visible, e
     for name, function in {"is_available": lambda: True, "device_count": lambda: visible, "set_device": id}.items():
         monkeypatch.setattr(torch.cuda, name, function)
     assert [tuning.pick_device("auto", rank).index for rank in range(4)] == expected
+
+
+@pytest.mark.parametrize("task", ["link", "node"])
+def test_a_grown_graph_is_not_scored_on_what_the_model_trained_on(alone, tmp_path, task):
+    grown = community_graph()
+    old = dataclasses.replace(grown, edges=grown.edges[100:], labels=np.where(np.arange(300) < 250, grown.labels, -1))
+    hpc_gnn.train(task, stored(alone, tmp_path, old), tmp_path / "run", max_steps=1, quiet=True, **SMALL_MODEL)
+    run = Run(tmp_path / "run")
+    files = prepare.for_inference(
+        task, run, Source(stored(alone, tmp_path, grown)), run.describe({})[1], 1, scored=True
+    )
+    before, after = Split.read(run.split).roles, Split.read(files.split).roles
+    assert (after[-len(before) :][before == TRAIN] == TRAIN).all() and {VALID, TEST} < set(after.tolist())

@@ -150,3 +150,14 @@ def test_cora_on_its_public_split(needs_data, tmp_path, model, least):
     needs_data("Cora/raw")
     assert hpc_gnn.train("node", "cora", tmp_path / "run", model=model, quiet=True)["test"]["accuracy"] > least
     assert np.bincount(Split.read(tmp_path / "run/split.h5").roles + 1).tolist() == [1068, 140, 500, 1000]
+
+
+def test_counts_are_scaled_alike_in_training_and_on_another_graph(alone, tmp_path):
+    graph = community_graph(sparse_features=True)
+    train(stored(alone, tmp_path, graph), tmp_path / "run", epochs=1)
+    longer = dataclasses.replace(graph, features=(graph.features * np.arange(1, 301)[:, None]).tocsr())
+    hpc_gnn.predict(tmp_path / "run", tmp_path / "a.npy", embeddings=True)
+    hpc_gnn.predict(tmp_path / "run", tmp_path / "b.npy", embeddings=True, graph=stored(alone, tmp_path, longer))
+    assert np.load(tmp_path / "a.npy") == pytest.approx(np.load(tmp_path / "b.npy"), abs=1e-6)
+    inputs = open_task(alone, tmp_path / "run/graph.h5", "node")[0].job.part.features.owned().to_dense()
+    assert set(inputs.sum(1).round(decimals=4).tolist()) <= {0, 1}
