@@ -36,6 +36,8 @@ def load_graph(source: Source, cache: Path) -> Graph:
         raise UserError(f"{source.graph} is neither a file nor one of the data sets {', '.join(NAMED)}.")
     elif path.suffix.lower() in (".h5", ".hdf5") or h5py.is_hdf5(path):
         graph = read_graph(path)
+    elif name.removesuffix(".gz").endswith((".mtx", ".graph", ".metis")):
+        raise UserError(f"{path} is a Matrix Market or METIS file, which cannot be read. Save it as an edge list.")
     else:
         graph, source = _read_edge_list(source, tables), source._replace(edge_features=None)
     if source.edge_features is not None:
@@ -72,8 +74,6 @@ def _read_edge_list(source: Source, tables: dict[str, dict[str, Any]]) -> Graph:
     from hpc_gnn.graph.tables import read_pairs
 
     pairs = read_pairs(Path(source.graph))
-    if not len(pairs):
-        raise UserError(f"{source.graph} holds no edges.")
     if tables:
         file, fields = next(iter(tables.items()))
         check_node_count(nodes := _rows(fields))

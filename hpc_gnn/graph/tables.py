@@ -15,7 +15,8 @@ _TARGET_NAMES = {"target", "dst", "to", "targetid", "targetnode", "tonodeid", "n
 _MOST_TITLE_ROWS = 1000
 # A point followed by exactly three zeros may be a thousands separator, so it is not accepted.
 _WHOLE = r"\+?[0-9]+(\.(0|00|0000+))?|[0-9]\.[0-9]{17,}[eE]\+[0-9]+"
-_NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
+_FAILED_FORMULA = r"#(N/A|[A-Z/0]+[!?])"  # a spreadsheet's, which is no comment
+_NUMBER = re.compile(rf"[-+]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?|{_FAILED_FORMULA}")
 
 
 def read_pairs(path: Path) -> np.ndarray:
@@ -34,11 +35,14 @@ def read_pairs(path: Path) -> np.ndarray:
             body = rows.query("cells", f"FROM cells OFFSET {above}")
             ids = body.select(", ".join(f"{_id(f'cells[{c + 1}]')} AS id{i}" for i, c in enumerate(columns)))
             pairs = np.stack(list(ids.fetchnumpy().values()), axis=1)
+            if not len(pairs):
+                raise UserError(f"{path} holds no pairs of nodes.")
             for row in np.flatnonzero((pairs < 0).any(axis=1))[:1]:
                 raise _bad_row(path, row, body.limit(1, offset=int(row)).fetchall()[0][0])
             return pairs
     except duckdb.Error as error:
-        raise UserError(f"cannot read {path} as a table: {' '.join(str(error).splitlines()[:3])}") from None
+        cause = " ".join(str(error).splitlines()[:3])
+        raise UserError(f"cannot read {path}, which must be UTF-8 text with one kind of line end: {cause}") from None
 
 
 def _rows(database: Any, path: Path) -> Any:
@@ -53,7 +57,8 @@ def _rows(database: Any, path: Path) -> Any:
     split = f"CASE {marks} ELSE regexp_split_to_array({first}, ' +') END"
     unquoted = f"""[regexp_replace(trim(cell), '^"(.*)"$', '\\1') FOR cell IN {split}]"""
     cells = f"CASE WHEN {rest_empty} THEN {unquoted} ELSE [{', '.join([first, *others])}] END"
-    wanted = f"NOT (trim({first}, ',;|') = '' AND {rest_empty}) AND {first}[1] NOT IN ('#', '%')"
+    comment = f"{first}[1] IN ('#', '%') AND NOT regexp_matches({first}, '^{_FAILED_FORMULA}')"
+    wanted = f"NOT (trim({first}, ',;|') = '' AND {rest_empty}) AND NOT ({comment})"
     return table.filter(wanted).select(f"{cells} AS cells")
 
 

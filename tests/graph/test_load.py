@@ -116,3 +116,9 @@ def test_reddit_is_read_by_name(tmp_path, monkeypatch):
     monkeypatch.setenv("HPC_GNN_DATA", str(tmp_path))
     found = load_graph(Source("reddit"), tmp_path / "cache")
     assert np.array_equal(found.edges, graph.edges) and np.array_equal(found.roles, np.arange(300) % 3)
+
+
+def test_a_metis_file_is_not_taken_for_an_edge_list(tmp_path):
+    (tmp_path / "a.graph").write_text("3 3\n2 3\n1 3\n1 2\n")
+    with pytest.raises(UserError, match="Matrix Market or METIS"):
+        hpc_gnn.info(tmp_path / "a.graph")

@@ -38,7 +38,9 @@ def test_gzip_and_the_order_of_a_large_table(tmp_path):
     assert np.array_equal(read_pairs(tmp_path / "a.csv.gz"), pairs)
 
 
-@pytest.mark.parametrize("row", ["3,", "3", "3,x", "x,3", "-1,2", "1.5,2", "1.000,2", '"1,000",2'])
+@pytest.mark.parametrize(
+    "row", ["3,", "3", "3,x", "x,3", "#N/A,3", "#DIV/0!,3", "-1,2", "1.5,2", "1.000,2", '"1,000",2']
+)
 def test_a_row_without_two_ids_is_named(tmp_path, row):
     (tmp_path / "a.csv").write_text(f"source,target\n0,1\n{row}\n4,5\n")
     with pytest.raises(UserError, match="data row 2"):
@@ -54,4 +56,11 @@ def test_a_binary_file_is_refused(tmp_path):
 def test_an_ambiguous_header_is_refused(tmp_path):
     (tmp_path / "a.csv").write_text("id,neighbour,weight\n0,5,1\n1,7,3\n")
     with pytest.raises(UserError, match="Name them source and target"):
+        read_pairs(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("text", ["", "source,target\n"])
+def test_a_table_without_rows_is_refused(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(UserError, match="holds no pairs"):
         read_pairs(tmp_path / "a.csv")
