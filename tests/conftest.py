@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 from support import ROOT
 
@@ -67,3 +68,8 @@ def needs_data():
         return path
 
     return check
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
