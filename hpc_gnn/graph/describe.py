@@ -5,15 +5,21 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hpc_gnn.graph.graph import Graph
+from hpc_gnn.graph.graph import Graph, canonical_edges
 
 
 def describe(graph: Graph) -> dict[str, Any]:
-    degrees = np.bincount(graph.edges.ravel(), minlength=graph.nodes)
+    """`edges` and the degrees ignore direction, which only `arcs` counts."""
+    edges = canonical_edges(*graph.edges.T) if graph.directed else graph.edges
+    degrees = np.bincount(edges.ravel(), minlength=graph.nodes)
     features: Any = graph.features
     return {
         "nodes": graph.nodes,
-        "edges": len(graph.edges),
+        "edges": len(edges),
+        "arcs": len(graph.edges) if graph.directed else None,
+        "sources": None if graph.sides is None else int(np.count_nonzero(~graph.sides)),
+        "targets": None if graph.sides is None else int(np.count_nonzero(graph.sides)),
+        "ids": "text" if graph.ids is not None and graph.ids.are_text else "numbers",
         "mean_degree": float(degrees.mean()),
         "max_degree": int(degrees.max()),
         "isolated_nodes": int(np.count_nonzero(degrees == 0)),
@@ -24,4 +30,9 @@ def describe(graph: Graph) -> dict[str, Any]:
         if graph.labels is None
         else int((graph.labels >= 0).reshape(graph.nodes, -1).any(1).sum()),
         "edge_features": None if graph.edge_features is None else graph.edge_features.shape[1],
+        "weights": graph.weights is not None,
+        "times": graph.times is not None,
+        "training_edges": None if graph.given is None else int(np.count_nonzero(graph.given.training)),
+        "valid_edges": None if graph.given is None else len(graph.given.positives["valid"]),
+        "test_edges": None if graph.given is None else len(graph.given.positives["test"]),
     }

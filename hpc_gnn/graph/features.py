@@ -1,5 +1,6 @@
 """Node features: sparse ones as CSR in memory, dense ones read a chunk at a time from wherever they lie."""
 
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from hpc_gnn.errors import UserError
+from hpc_gnn.graph.source import is_path, name_of
 
 CHUNK_BYTES = 8 << 20
 SPARSE_BELOW = 0.15  # the share of non-zeros under which the sparse first layer beats the dense one
@@ -22,10 +24,11 @@ class Features(Protocol):
     def __getitem__(self, rows: slice, /) -> Any: ...
 
 
-def open_npy(path: Path, *, numeric: bool = False) -> np.ndarray:
-    """Map a `.npy` file. One that holds pickled objects is refused."""
+def open_npy(item: Any, *, numeric: bool = False) -> np.ndarray:
+    """Map a `.npy` file, or view an object in memory as an array. A file that holds pickled objects is refused."""
+    path = name_of(item)
     try:
-        array = np.lib.format.open_memmap(path, mode="r")
+        array = np.lib.format.open_memmap(path, mode="r") if is_path(item) else to_numpy(item)
     except FileNotFoundError:
         raise UserError(f"{path} does not exist.") from None
     except (OSError, ValueError, EOFError) as error:
@@ -33,6 +36,28 @@ def open_npy(path: Path, *, numeric: bool = False) -> np.ndarray:
     if numeric and array.dtype.kind not in "biuf":
         raise UserError(f"{path} holds {array.dtype} values, but features must be real numbers.")
     return np.asarray(array)
+
+
+def to_numpy(item: Any) -> np.ndarray:
+    """An array, a list, a frame or a tensor, as an array."""
+    return item.detach().cpu().to_dense().numpy() if hasattr(item, "detach") else np.asarray(item)
+
+
+def open_npz(path: Path) -> Any:
+    """A matrix that `scipy.sparse.save_npz` wrote."""
+    try:
+        matrix = sparse.csr_array(sparse.load_npz(path))
+        matrix.check_format(full_check=True)
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path} is damaged or is not a sparse matrix from scipy.sparse.save_npz: {error}") from None
+    return matrix
+
+
+def open_features(item: Any, name: str) -> Features:
+    """Checked features from a `.npy` or `.npz` file, or from an object in memory."""
+    if is_path(item):
+        return checked(open_npz(item) if zipfile.is_zipfile(item) else NpyFeatures(Path(item)), name)
+    return checked(item if sparse.issparse(item) else open_npy(item, numeric=True), name)
 
 
 class NpyFeatures:
@@ -46,12 +71,12 @@ class NpyFeatures:
         return open_npy(self._path)[rows]
 
 
-def dense_chunks(features: Features) -> Iterator[tuple[int, np.ndarray]]:
-    """Consecutive float32 chunks of dense features, each with the number of its first row."""
+def dense_chunks(features: Features, dtype: Any = np.float32) -> Iterator[tuple[int, np.ndarray]]:
+    """Consecutive chunks of dense features, each with the number of its first row."""
     rows = max(1, CHUNK_BYTES // (4 * features.shape[1]))
     for start in range(0, features.shape[0], rows):
         with np.errstate(over="ignore"):  # what overflows is infinite, and `checked` reports it
-            yield start, np.ascontiguousarray(features[start : start + rows], np.float32)
+            yield start, np.ascontiguousarray(features[start : start + rows], dtype)
 
 
 def checked(features: Any, name: str) -> Features:
@@ -92,6 +117,15 @@ def unit_rows(features: Any) -> sparse.csr_array:
     sums = abs(features).sum(axis=1, dtype=np.float64).repeat(np.diff(features.indptr))
     values = np.divide(features.data, sums, out=np.zeros_like(features.data), where=sums > 0)
     return sparse.csr_array((values, features.indices, features.indptr), shape=features.shape)
+
+
+def side_by_side(blocks: list[Any], name: str) -> Features:
+    """Features from several blocks of columns."""
+    blocks = [block if sparse.issparse(block) else np.asarray(block[:], np.float32) for block in blocks]
+    filled = sum(block.nnz if sparse.issparse(block) else np.count_nonzero(block) for block in blocks)
+    if filled < SPARSE_BELOW * sum(block.shape[0] * block.shape[1] for block in blocks):
+        return checked(sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr"), name)
+    return checked(np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks]), name)
 
 
 def _to_sparse(features: Features) -> sparse.csr_array:

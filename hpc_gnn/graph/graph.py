@@ -1,4 +1,4 @@
-"""An undirected graph with node features."""
+"""A graph with what is known of its nodes and edges."""
 
 import hashlib
 from dataclasses import dataclass
@@ -9,13 +9,27 @@ from scipy import sparse
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.features import Features
+from hpc_gnn.graph.ids import NodeIds
 
 MAX_NODES = 2**31 - 1
+AS_GIVEN = "{}"  # the encoding of features that were taken as they came
+
+
+@dataclass(frozen=True)
+class GivenSplit:
+    """A split of the edges that comes with the graph. The dicts map "valid" and "test" to [pairs, 2] of nodes."""
+
+    training: np.ndarray  # a bool for each of `Graph.edges`
+    positives: dict[str, np.ndarray]
+    negatives: dict[str, np.ndarray]  # may lack either key
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes are numbered from 0. `edges` is [edges, 2]: distinct, sorted, and with the smaller node first."""
+    """Nodes are numbered from 0. `edges` is [edges, 2]: all known edges, distinct, sorted and without self-loops.
+
+    Each has its source first if the graph is directed, and else its smaller node.
+    """
 
     nodes: int
     edges: np.ndarray
@@ -24,6 +38,18 @@ class Graph:
     classes: np.ndarray | None = None  # their names
     roles: np.ndarray | None = None  # a split of the nodes that comes with the graph
     edge_features: np.ndarray | None = None  # a row for each of `edges`
+    ids: NodeIds | None = None  # without them, node i has the id i
+    directed: bool = False
+    weights: np.ndarray | None = None  # float32 for each of `edges`
+    times: np.ndarray | None = None  # float64 for each of `edges`; dates are seconds since 1970
+    sides: np.ndarray | None = None  # a bool per node: True for the targets of a two-sided graph
+    given: GivenSplit | None = None
+    encoding: str | None = None  # JSON: how attributes became `features`
+    report: dict[str, Any] | None = None  # what reading did
+
+    def keys(self) -> np.ndarray:
+        """One integer for each of `edges`, in ascending order."""
+        return arc_keys(*self.edges.T)
 
 
 @dataclass(frozen=True)
@@ -35,6 +61,9 @@ class Outline:
     classes: tuple[str, ...] = ()
     several_labels: bool = False
     counts: bool = False  # whether the features are sparse and non-negative
+    directed: bool = False
+    two_sided: bool = False
+    encoding: str = AS_GIVEN
 
 
 def check_node_count(nodes: int) -> None:
@@ -42,12 +71,19 @@ def check_node_count(nodes: int) -> None:
         raise UserError(f"the graph has {nodes:,} nodes, but the limit is {MAX_NODES:,}.")
 
 
-def pair_keys(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """One integer per unordered pair. Keys sort as `Graph.edges` does."""
-    keys = np.minimum(sources, targets).astype(np.int64)
+def arc_keys(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """One integer per ordered pair. Keys sort as `Graph.edges` does."""
+    keys = np.array(sources, np.int64)
     keys <<= 32
-    keys |= np.maximum(sources, targets)
+    keys |= np.asarray(targets).astype(np.int32, copy=False)
     return keys
+
+
+def pair_keys(sources: np.ndarray, targets: np.ndarray, directed: bool = False) -> np.ndarray:
+    """One integer per pair, the same for both directions unless `directed`."""
+    if directed:
+        return arc_keys(sources, targets)
+    return arc_keys(np.minimum(sources, targets), np.maximum(sources, targets))
 
 
 def key_pairs(keys: np.ndarray) -> np.ndarray:
@@ -71,9 +107,9 @@ def contains(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
     return ordered.take(np.searchsorted(ordered, values), mode="clip") == values
 
 
-def canonical_edges(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Drop direction, duplicates and self-loops."""
-    return key_pairs(distinct(pair_keys(sources, targets)[sources != targets]))
+def canonical_edges(sources: np.ndarray, targets: np.ndarray, directed: bool = False) -> np.ndarray:
+    """Drop duplicates, self-loops and, unless `directed`, direction."""
+    return key_pairs(distinct(pair_keys(sources, targets, directed)[sources != targets]))
 
 
 def offsets(counts: Any) -> np.ndarray:

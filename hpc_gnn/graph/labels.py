@@ -9,12 +9,20 @@ UNLABELLED = -1
 _ROLE_NAMES = {"train": TRAIN, "training": TRAIN, "val": VALID, "valid": VALID, "validation": VALID, "test": TEST}
 
 
+def _plain(values: np.ndarray) -> np.ndarray:
+    """Text comes from pandas as objects, with None or NaN where it is missing."""
+    if values.dtype != object or values.ndim != 1:
+        return values
+    return np.array(["" if value is None or value != value else str(value) for value in values.tolist()], str)
+
+
 def checked_labels(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """Labels as `Graph` holds them, and the classes' names.
 
     A vector has a class per node, as whole numbers or text. A matrix has a 0 or 1 per node and label. -1, NaN and
     empty text mark what is unknown.
     """
+    values = _plain(values)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.dtype.kind in "US" and values.ndim == 1:
@@ -48,6 +56,7 @@ def checked_labels(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarra
 
 def checked_roles(values: np.ndarray, name: str) -> np.ndarray:
     """A role per node, from 0, 1, 2 and -1, or from "train", "valid", "test" and empty text."""
+    values = _plain(values)
     text = values.dtype.kind in "US"
     if values.ndim != 1 or not (text or values.dtype.kind in "iuf"):
         raise UserError(f"{name} holds {values.dtype} of shape {values.shape}. A split has one role per node.")

@@ -1,22 +1,18 @@
-"""Public data sets by name, read and downloaded by PyTorch Geometric."""
+"""Public data sets by name, which PyTorch Geometric or the Open Graph Benchmark provides."""
 
 import contextlib
+import inspect
 import io
 import os
 import tempfile
 import warnings
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import VERSIONS
-from hpc_gnn.graph.features import checked
-from hpc_gnn.graph.graph import Graph, canonical_edges, fingerprint
-from hpc_gnn.graph.labels import checked_labels
-from hpc_gnn.graph.split import TEST, TRAIN, UNUSED, VALID
-from hpc_gnn.graph.store import read_graph, write_graph
+from hpc_gnn.graph.graph import Graph
+from hpc_gnn.graph.objects import from_object
+from hpc_gnn.graph.ogb import ARCHIVES, download, is_ogb, read_ogb
 
 
 class _Source(NamedTuple):
@@ -35,48 +31,54 @@ NAMED = {
     "coauthor-physics": _Source("Coauthor", "Physics", "Physics"),
     "reddit": _Source("Reddit", "Reddit"),
 }
+NAMES = [*NAMED, *ARCHIVES]
+_ANY_PYG = "pyg:"
 
 
-def read_named(name: str, cache: Path) -> Graph:
-    """The converted graph is kept in `cache`, since importing PyG alone takes seconds."""
-    raw = Path(os.environ.get("HPC_GNN_DATA", "data")).absolute() / NAMED[name].folder / "raw"
-
-    def converted() -> Path:
-        files = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(raw.glob("*"))]
-        return cache / f"{name}-{fingerprint(VERSIONS['graph'], files)}.h5"
-
-    if not converted().exists():
-        graph = _convert(name, raw)
-        write_graph(graph, converted())
-    return read_graph(converted())
+def is_name(name: str) -> bool:
+    return name.lower() in NAMES or name.lower().startswith(_ANY_PYG)
 
 
-def _convert(name: str, raw: Path) -> Graph:
-    source = NAMED[name]
+def named_folder(name: str) -> Path:
+    """Where a data set's files lie, or will lie once they are downloaded."""
+    root, key = Path(os.environ.get("HPC_GNN_DATA", "data")).absolute(), name.lower()
+    if key in NAMED:
+        return root / NAMED[key].folder / "raw"
+    return root / (key.replace("-", "_") if key in ARCHIVES else Path("pyg", name[len(_ANY_PYG) :].partition("/")[0]))
+
+
+def read_named(name: str, directed: bool) -> Graph:
+    folder, key = named_folder(name), name.lower()
+    if key in ARCHIVES:
+        if not is_ogb(folder):
+            download(key, folder)
+        return read_ogb(folder, directed)
+    if key not in NAMED:
+        reader, *arguments = name[len(_ANY_PYG) :].split("/")
+        return from_object(_pyg_data_set(name, reader, str(folder), *arguments), name, directed)
     # PyG works in a scratch folder that links to the raw files, so the data folder may be read-only.
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+    with tempfile.TemporaryDirectory() as scratch:
+        source = NAMED[key]
+        link = Path(scratch, source.folder, "raw")
+        link.parent.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(folder)
+        arguments = [scratch, source.name] if source.name else [str(link.parent)]
+        return from_object(_pyg_data_set(key, source.reader, *arguments), key, directed)
+
+
+def _pyg_data_set(name: str, reader: str, root: str, *arguments: str) -> Any:
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
         try:
             from torch_geometric import datasets
         except ImportError:
             raise UserError(f"reading {name} needs PyTorch Geometric: pip install torch_geometric") from None
-        folder = Path(scratch, source.folder)
-        folder.mkdir(parents=True)
-        raw.mkdir(parents=True, exist_ok=True)
-        (folder / "raw").symlink_to(raw)
-        arguments = (scratch, source.name) if source.name else (str(folder),)
+        if not isinstance(kind := getattr(datasets, reader, None), type):
+            raise UserError(f"torch_geometric.datasets has no class {reader!r}. Write pyg:CLASS or pyg:CLASS/NAME.")
         try:
-            with contextlib.redirect_stderr(io.StringIO()):
-                data = getattr(datasets, source.reader)(*arguments)[0]
+            return kind(*[root] * ("root" in inspect.signature(kind).parameters), *arguments)
         except Exception as error:  # PyG passes on whatever its downloaders and parsers raise
             raise UserError(
-                f"cannot read or download {name} in {raw} ({type(error).__name__}: {error}). "
+                f"cannot read or download {name} in {named_folder(name)} ({type(error).__name__}: {error}). "
                 f"Run `hpc-gnn info {name}` where there is internet access, or point HPC_GNN_DATA at a copy."
             ) from None
-    edges = canonical_edges(*data.edge_index.numpy())
-    roles = None
-    if "train_mask" in data:  # of several given splits, the first
-        masks = [
-            data[f"{role}_mask"].numpy().reshape(data.num_nodes, -1)[:, 0] != 0 for role in ("train", "val", "test")
-        ]
-        roles = np.select(masks, [TRAIN, VALID, TEST], UNUSED).astype(np.int8)
-    return Graph(data.num_nodes, edges, checked(data.x.numpy(), name), *checked_labels(data.y.numpy(), name), roles)

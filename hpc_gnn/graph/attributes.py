@@ -1,0 +1,193 @@
+"""From a node table's columns to features. Each column gets a recipe in plain JSON, so that a run can repeat it."""
+
+from collections import Counter, defaultdict
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hpc_gnn.errors import UserError
+from hpc_gnn.graph import sql
+from hpc_gnn.graph.features import checked
+from hpc_gnn.graph.report import counted, listed
+from hpc_gnn.graph.scaling import fit_column, fit_matrix, scaled
+from hpc_gnn.graph.tables import Table
+
+Recipe = dict[str, Any]  # `name`, `kind`, and the kind's `scaling`, `width` or `values`
+NUMBERS, DATES, VECTORS, CATEGORIES, TAGS = "numbers", "dates", "lists of numbers", "categories", "lists of categories"
+MOST_CATEGORIES = 1000
+_MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-', '\\n')"
+_NEARLY_A_NUMBER = r"[-+(]?[$€£]? ?\d+([.,'' \x{a0}\x{202f}]\d+)* ?[%€)]?"
+_TEXT, _UNCLEAR = np.inf, -np.inf  # what `_number` makes of cells that are neither numbers nor missing
+_NUMERIC_FROM = 0.9  # the share of numbers from which a column's other cells are mistakes
+
+
+class Attributes:
+    """The columns of `table`, whose rows DuckDB holds as `rows`. Results come in the given `order` of the rows."""
+
+    def __init__(self, table: Table, rows: str, order: np.ndarray, time_format: str | None) -> None:
+        self._table, self._rows, self._order, self._time_format = table, rows, order, time_format
+        self._numbers: dict[int, np.ndarray] = {}
+        self.notes: list[str] = []
+
+    def fit(self, columns: list[int]) -> tuple[list[Recipe], dict[str, list[str]]]:
+        """A recipe for each column that can be used, and the names of the others by reason."""
+        self._read_numbers(columns)
+        recipes, left_out = [], defaultdict(list)
+        for column in columns:
+            recipe, name = self._fit(column), self._table.title(column)
+            if isinstance(recipe, str):
+                left_out[recipe].append(name)
+            elif self._table.names.count(name) > 1:
+                raise UserError(f"{self._table.name} has two columns called {name}. Rename one.")
+            else:
+                recipes.append({"name": name} | recipe)
+        return recipes, left_out
+
+    def encode(self, recipes: list[Recipe]) -> list[Any]:
+        """Blocks of features, in the order of the recipes."""
+        titles = {self._table.title(column): column for column in range(self._table.scan.width)}
+        columns: list[Any] = [
+            titles[r["name"]] if r["name"] in titles else self._table.lookup(r["name"]) for r in recipes
+        ]
+        if lacking := [recipe["name"] for recipe, column in zip(recipes, columns) if column is None]:
+            raise UserError(f"{self._table.name} lacks columns that the run was trained on: {listed(lacking)}.")
+        self._read_numbers([column for column, recipe in zip(columns, recipes) if recipe["kind"] == NUMBERS])
+        blocks: list[Any] = []
+        gaps = 0
+        for column, recipe in zip(columns, recipes):
+            if recipe["kind"] in (CATEGORIES, TAGS):
+                blocks.append(self._indicators(column, recipe))
+            else:
+                values = self._values(column, recipe["kind"], recipe.get("width"))
+                gaps += int(np.isnan(values).any(axis=1).sum())
+                blocks.append(scaled(values, recipe["scaling"]))
+        if gaps:
+            self.notes.append(f"Filled {counted(gaps, 'empty cell')} of numbers with the column's mean, or 0.")
+        runs = ((dense, list(run)) for dense, run in groupby(blocks, lambda block: isinstance(block, np.ndarray)))
+        return [np.hstack(run) if dense else sparse.hstack(run) for dense, run in runs]
+
+    def labels(self, column: int) -> np.ndarray:
+        """A column as `checked_labels` and `checked_roles` take it."""
+        if self._is_list(column):
+            return self._values(column, VECTORS, None)
+        self._read_numbers([column])
+        numbers = self._numbers[column]
+        if np.isinf(numbers).any():
+            return self._fetch(f"coalesce(c{column}, '')")[self._order].astype(str)
+        return np.where(np.isnan(numbers), -1, numbers)
+
+    def _fit(self, column: int) -> Recipe | str:
+        """A recipe, or the reason why there is none."""
+        if self._is_list(column):
+            if np.isinf(self._flat_numbers(self._list(column))).any():
+                return self._fit_categories(column, TAGS)
+            values = self._values(column, VECTORS, None)
+            if not values.size:
+                return "for being empty"
+            whole = checked(np.nan_to_num(values[~np.isnan(values).all(axis=1)]), self._table.name)
+            return {"kind": VECTORS, "width": values.shape[1], "scaling": fit_matrix(whole)}
+        numbers = self._numbers[column]
+        if not (filled := np.count_nonzero(~np.isnan(numbers))):
+            return "for being empty"
+        if np.isinf(numbers).any() and np.isfinite(self._dates(column)).sum() >= _NUMERIC_FROM * filled:
+            kind = DATES
+        elif np.count_nonzero(numbers < _TEXT) >= _NUMERIC_FROM * filled:
+            kind = NUMBERS
+        else:
+            return self._fit_categories(column, CATEGORIES)
+        return {"kind": kind, "scaling": fit_column(self._values(column, kind, None)[:, 0])}
+
+    def _fit_categories(self, column: int, kind: str) -> Recipe | str:
+        counts = Counter(self._words(column, kind)[1].tolist())
+        if kind == CATEGORIES and len(counts) == 1 and counts.total() == len(self._order):
+            return "for holding one value only"
+        if kind == CATEGORIES and (len(counts) == counts.total() or len(counts) > max(20, counts.total() / 2)):
+            return "for holding names or free text"
+        values = sorted(counts, key=lambda value: (-counts[value], value))[:MOST_CATEGORIES]
+        return {"kind": kind, "values": sorted(values)}
+
+    def _indicators(self, column: int, recipe: Recipe) -> sparse.csr_array:
+        rows, words = self._words(column, recipe["kind"])
+        index = {value: place for place, value in enumerate(recipe["values"])}
+        places = np.array([index.get(word, -1) for word in words.tolist()], np.int64)
+        if unknown := int(np.count_nonzero(places < 0)):
+            self.notes.append(f"Ignored {counted(unknown, 'rare or new value')} in {recipe['name']}.")
+        entries = np.ones(len(places) - unknown, bool), (rows[places >= 0], places[places >= 0])
+        return sparse.csr_array(entries, shape=(len(self._order), len(index)))[self._order].astype(np.float32)
+
+    def _words(self, column: int, kind: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each value in a column of categories, and its row."""
+        word = f"unnest({self._list(column)})" if kind == TAGS else f"c{column}"
+        query = f"FROM (SELECT rowid, lower({word}) AS word FROM {self._rows}) WHERE word <> ''"
+        rows, words = self._table.database.execute(query).fetchnumpy().values()
+        return rows, words
+
+    def _values(self, column: int, kind: str, width: int | None) -> np.ndarray:
+        """[rows, width] of finite numbers, or NaN where a cell is empty."""
+        cell, title = f"c{column}", self._table.title(column)
+        if kind == VECTORS:
+            items = self._list(column)
+            lengths = self._fetch(f"coalesce(len({items}), 0)")
+            width = width or int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
+            if not np.isin(lengths, (0, width)).all():
+                self._table.fail(
+                    [(f"len({items}) NOT IN (0, {width})", f"has a list in {title} whose length is not {width}.")]
+                )
+            values = np.full((len(lengths), width), np.nan)
+            values[lengths > 0] = self._flat_numbers(items).reshape(np.count_nonzero(lengths), width)
+            values, bad = values[self._order], f"list_bool_or([isinf({self._number('item')}) FOR item IN {items}])"
+        elif kind == DATES:
+            values, bad = self._dates(column)[:, None], f"isinf({self._date(cell)})"
+        else:
+            values, bad = self._numbers[column][:, None], f"isinf({self._number(cell)})"
+        if np.isinf(values).any():
+            self._table.fail(
+                [(bad, f"has something other than plain {kind} in {title}. Mend it, or use --ignore-columns.")]
+            )
+        return values
+
+    def _read_numbers(self, columns: list[int]) -> None:
+        """Many columns in one query, since a table may have thousands."""
+        if columns := [column for column in columns if column not in self._numbers and not self._is_list(column)]:
+            cells = f"[{', '.join(f'c{column}' for column in columns)}]"
+            values = self._flat_numbers(cells).reshape(-1, len(columns))
+            self._numbers |= {column: values[self._order, place] for place, column in enumerate(columns)}
+
+    def _dates(self, column: int) -> np.ndarray:
+        return self._fetch(self._date(f"c{column}"))[self._order]
+
+    def _fetch(self, value: str) -> np.ndarray:
+        return self._table.database.execute(f"SELECT {value} AS value FROM {self._rows}").fetchnumpy()["value"]
+
+    def _flat_numbers(self, items: str) -> np.ndarray:
+        """The numbers in each row's list of texts, one row after another."""
+        query = f"SELECT {self._number('item')} AS value FROM (SELECT unnest({items}) AS item FROM {self._rows})"
+        return self._table.database.execute(query).fetchnumpy()["value"]
+
+    def _number(self, cell: str) -> str:
+        return f"""CASE WHEN {cell} IS NULL THEN 'nan'::DOUBLE ELSE coalesce(
+            {sql.number(cell, self._table.scan.separator)},
+            CASE WHEN lower({cell}) IN {_MISSING} THEN 'nan'
+                WHEN regexp_full_match({cell}, '{_NEARLY_A_NUMBER}') THEN '{_UNCLEAR}' ELSE '{_TEXT}' END::DOUBLE) END"""
+
+    def _date(self, cell: str) -> str:
+        other = f"CASE WHEN {cell} IS NULL OR lower({cell}) IN {_MISSING} THEN 'nan' ELSE '{_TEXT}' END::DOUBLE"
+        return f"coalesce({sql.date(cell, self._time_format)}, {sql.date(cell, None)}, {other})"
+
+    def _is_list(self, column: int) -> bool:
+        scan = self._table.scan
+        cells = [row[column] for row in scan.sample if row[column:] and row[column]]
+        bracketed = bool(cells) and all(cell[0] == "[" and cell[-1] == "]" for cell in cells)
+        return bracketed or scan.types[column].endswith("]") or self._table.title(column).endswith("[]")
+
+    def _list(self, column: int) -> str:
+        """A cell as a list of texts: from a typed list, `[1, 2]`, NumPy's `[1. 2.]` or neo4j's `1;2`."""
+        cell = f"c{column}"
+        if self._table.scan.types[column].endswith("]"):
+            return f"{cell}::VARCHAR[]"
+        inside = f"nullif(trim({cell}[2:-2]), '')"
+        return rf"""CASE WHEN NOT prefix({cell}, '[') THEN string_split({cell}, ';')
+            WHEN regexp_matches({cell}, '[,''"]') THEN coalesce(try_cast({cell} AS VARCHAR[]), [{cell}])
+            ELSE regexp_split_to_array({inside}, '\s+') END"""

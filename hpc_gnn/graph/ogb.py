@@ -1,0 +1,144 @@
+"""Folders in the Open Graph Benchmark's raw layout, with their official splits."""
+
+import http.client
+import pickle
+import shutil
+import tempfile
+import urllib.request
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpc_gnn.errors import UserError
+from hpc_gnn.graph.assemble import assemble, with_held_out
+from hpc_gnn.graph.features import checked, to_numpy
+from hpc_gnn.graph.graph import Graph
+from hpc_gnn.graph.ids import NodeIds
+from hpc_gnn.graph.labels import checked_labels
+from hpc_gnn.graph.layout import open_bytes
+from hpc_gnn.graph.report import reported
+from hpc_gnn.graph.split import HELD_OUT, TRAIN, UNUSED
+
+URL = "https://snap.stanford.edu/ogb/data/linkproppred/{}.zip"
+ARCHIVES = {"ogbl-collab": "collab", "ogbl-ppa": "ppassoc", "ogbl-ddi": "ddi"}
+
+
+def is_ogb(path: Path) -> bool:
+    return (path / "raw").is_dir() and any((path / "raw").glob("num-node-*"))
+
+
+def download(name: str, folder: Path) -> None:
+    url = URL.format(ARCHIVES[name])
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+            with urllib.request.urlopen(url, timeout=60) as response, open(Path(scratch, "data.zip"), "w+b") as file:
+                shutil.copyfileobj(response, file)
+                zipfile.ZipFile(file).extractall(scratch)
+            if not is_ogb(folder):  # another job may have been faster
+                Path(scratch, ARCHIVES[name]).rename(folder)
+    except (OSError, zipfile.BadZipFile, http.client.HTTPException) as error:
+        raise UserError(
+            f"cannot download {name} from {url} to {folder} ({error}). "
+            f"Run `hpc-gnn info {name}` where there is internet access, or point HPC_GNN_DATA at a copy."
+        ) from None
+
+
+def read_ogb(folder: Path, directed: bool) -> Graph:
+    raw = folder / "raw"
+    if not any(raw.glob("num-node-list.csv*")):
+        raise UserError(f"{folder} has several types of node, which cannot be read. Give one type of edge as a table.")
+    counts = _required(raw, "num-node-list", np.int64)
+    if len(counts) != 1:
+        raise UserError(f"{folder} holds {len(counts):,} graphs, not one.")
+    nodes, listed = int(counts[0, 0]), _table(raw, "num-edge-list", np.int64)
+    edges = _pairs(_required(raw, "edge", np.int32), nodes, raw / "edge.csv.gz")
+    if listed is not None and listed[0, 0] != len(edges):
+        raise UserError(
+            f"{raw / 'edge.csv.gz'} has {len(edges):,} rows, not the {listed[0, 0]:,} that num-edge-list gives."
+        )
+    weights, times = (_table(raw, name, float, len(edges)) for name in ("edge_weight", "edge_year"))
+    graph = assemble(
+        NodeIds(nodes), edges[:, 0], edges[:, 1], directed, weights=None if weights is None else weights[:, 0],
+        times=None if times is None else times[:, 0], edge_features=_table(raw, "edge-feat", np.float32, len(edges)),
+    )  # fmt: skip
+    if (features := _table(raw, "node-feat", np.float32, nodes)) is not None:
+        graph = replace(graph, features=checked(features, str(raw / "node-feat.csv.gz")))
+    if (values := _table(raw, "node-label", float, nodes)) is not None:
+        labels, classes = checked_labels(values, str(raw / "node-label.csv.gz"))
+        graph = replace(graph, labels=labels, classes=classes)
+    split = next((path for path in sorted(folder.glob("split/*")) if path.is_dir()), None)
+    if split is None:
+        return graph
+    graph = _with_edge_split(graph, split) if any(split.glob("*.pt")) else _with_node_split(graph, split)
+    return reported(graph, [f"Took the official split {split.name}."])
+
+
+def _with_node_split(graph: Graph, split: Path) -> Graph:
+    roles = np.full(graph.nodes, UNUSED, np.int8)
+    for name, role in {"train": TRAIN, **HELD_OUT}.items():
+        roles[_nodes(_required(split, name, np.int64), graph.nodes, split / f"{name}.csv.gz")] = role
+    return replace(graph, roles=roles)
+
+
+def _with_edge_split(graph: Graph, split: Path) -> Graph:
+    """`raw/edge.csv.gz` holds the training edges, so `train.pt` is not needed."""
+    positives, negatives = {}, {}
+    for role in HELD_OUT:
+        content = _load(path := split / f"{role}.pt")
+        if not isinstance(content, dict) or "edge" not in content:
+            raise UserError(f"{path} has no `edge` entry. Splits with negatives for each source cannot be read.")
+        positives[role] = _pairs(to_numpy(content["edge"]), graph.nodes, path)
+        if "edge_neg" in content:
+            negatives[role] = _pairs(to_numpy(content["edge_neg"]), graph.nodes, path)
+    return with_held_out(graph, positives, negatives)
+
+
+def _load(path: Path) -> Any:
+    """Only tensors and NumPy arrays of numbers are unpickled, so the file can run no code."""
+    import torch
+
+    rebuild = np.empty(0).__reduce__()[0]
+    allowed: list[Any] = [np.ndarray, np.dtype, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}]
+    allowed += [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
+    try:
+        with torch.serialization.safe_globals(allowed):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except FileNotFoundError:
+        raise UserError(f"{path} does not exist.") from None
+    except (OSError, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError):
+        raise UserError(f"{path} is damaged, or holds more than arrays of numbers.") from None
+
+
+def _table(folder: Path, name: str, dtype: Any, rows: int | None = None) -> np.ndarray | None:
+    for path in sorted(folder.glob(f"{name}.csv*"))[:1]:
+        with open_bytes(path) as file:
+            try:
+                values = np.loadtxt(file, dtype, delimiter=",", ndmin=2, encoding="utf-8-sig")
+            except ValueError as error:
+                raise UserError(f"{path} is damaged: {error}") from None
+        if not len(values) or rows not in (None, len(values)):
+            raise UserError(f"{path} has {len(values):,} rows, not {rows or 'one or more'}.")
+        return values
+    return None
+
+
+def _required(folder: Path, name: str, dtype: Any) -> np.ndarray:
+    if (values := _table(folder, name, dtype)) is None:
+        raise UserError(f"{folder / name}.csv.gz does not exist.")
+    return values
+
+
+def _nodes(values: np.ndarray, nodes: int, path: Path) -> np.ndarray:
+    for row in np.flatnonzero(((values < 0) | (values >= nodes)).any(axis=1))[:1]:
+        raise UserError(f"{path}, row {row + 1} names a node outside 0 to {nodes - 1}.")
+    return values.astype(np.int32)
+
+
+def _pairs(values: np.ndarray, nodes: int, path: Path) -> np.ndarray:
+    if values.ndim != 2 or values.shape[1] != 2:
+        raise UserError(f"{path} holds an array of shape {values.shape}, not pairs of nodes.")
+    return _nodes(values, nodes, path)

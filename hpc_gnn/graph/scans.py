@@ -1,0 +1,172 @@
+"""The SQL that reads a table's files, be they text or Parquet, one file or a folder of parts."""
+
+import glob
+import re
+from collections import deque
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+from hpc_gnn.errors import UserError
+from hpc_gnn.graph.layout import (
+    BLANKS,
+    COMMENT,
+    Hints,
+    find_layout,
+    head,
+    is_gzip,
+    lines,
+    looks_like_header,
+    open_bytes,
+    records,
+    survey,
+)
+from hpc_gnn.graph.sql import FAILED_FORMULA, literal
+
+_MOST_LINE_BYTES = 4 << 20
+
+
+def table_files(path: Path) -> list[Path]:
+    """A file, or a folder's parts without the markers and checksums that Spark leaves beside them."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise UserError(
+            f"{path} is neither a regular file nor a folder." if path.exists() else f"{path} does not exist."
+        )
+    if (path / "_temporary").is_dir():
+        raise UserError(f"{path} holds _temporary, so the job that writes it has not finished.")
+    files = [file for file in sorted(path.rglob("*")) if not any(p[0] in "._" for p in file.relative_to(path).parts)]
+    files = [file for file in files if file.is_file()]
+    parts = [file for file in files if file.name.startswith("part")]
+    for stray in [file for file in files if parts and file not in parts][:1]:
+        raise UserError(f"{stray} is not one of the parts in its folder. Move it elsewhere.")
+    if not files:
+        raise UserError(f"{path} is a folder without tables.")
+    return files
+
+
+def is_parquet(path: Path) -> bool:
+    with open_bytes(path) as file:
+        return file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
+
+
+def _paths(files: list[Path]) -> str:
+    return f"[{', '.join(literal(glob.escape(str(file.absolute()))) for file in files)}]"
+
+
+def _text(cell: str) -> str:
+    return f"nullif(trim({cell}), '')"
+
+
+class TypedScan:
+    """Parquet files, or a frame. Like a `TextScan`, it gives `c0`, `c1`, ... as text, though lists stay lists."""
+
+    separator, remarks, skipped, extra = "", "", "false", "false"
+
+    def __init__(self, database: Any, files: list[Path], frame: Any = None, name: str = "") -> None:
+        self.files, self._name, self._view = files, name, f"frame_{id(self)}"
+        self.titles: list[str] = []
+        if frame is not None:
+            database.register(self._view, frame)
+        relation = database.sql(f"FROM {self._reader(files)}")
+        self.header: list[str] | None = [str(name) for name in getattr(frame, "columns", relation.columns)]
+        self.types, self.width = [str(kind) for kind in relation.types], len(relation.columns)
+        self.sample = [
+            [cell or "" for cell in row]
+            for row in database.sql(f"SELECT COLUMNS('^c')::VARCHAR FROM {self.sql()} LIMIT 5").fetchall()
+        ]
+
+    def _reader(self, files: list[Path]) -> str:
+        return f"read_parquet({_paths(files)}, hive_partitioning = {len(self.files) > 1})" if files else self._view
+
+    def sql(self, only: Path | None = None) -> str:
+        names = [f"c{column}" for column in range(self.width)]
+        cells = [
+            name
+            if kind.endswith("]")
+            else _text(f"nullif({name}, 'nan')::VARCHAR" if kind in ("FLOAT", "DOUBLE") else f"{name}::VARCHAR")
+            for name, kind in zip(names, self.types)
+        ]
+        select = ", ".join(f"{cell} AS {name}" for cell, name in zip(cells, names))
+        return f"(SELECT {select} FROM {self._reader([only] if only else self.files)} AS given({', '.join(names)}))"
+
+    def place(self, file: Path | None, row: int) -> str:
+        return f"{file or self._name}, row {row + 1}"
+
+
+class TextScan:
+    """`skipped` is true of the rows that hold no data, and `extra` of those with more cells than the table has."""
+
+    def __init__(self, files: list[Path], hints: Hints) -> None:
+        layouts = (find_layout(file, hints) for file in files)
+        layout = next((layout for layout in layouts if layout.rows), None) or find_layout(files[0], hints)
+        self.separator, self.header, self.titles, rows, self.width, self.remarks = layout
+        self.types, self.sample = ["VARCHAR"] * self.width, [row.cells for row in rows]
+        first = rows[0].line if rows else None
+        self._starts = {file: self._start(file, hints) if len(files) > 1 else first for file in files}
+        self.files = [file for file in files if self._starts[file] is not None]
+        self._options = {file: self._checked(file, len(files) > 1) for file in self.files}
+
+        cells = [f"c{column}" for column in range(self.width + 1)]
+        numbers = rows and 2 * sum(row.numbered for row in rows) > len(rows)
+        comment = f"NOT regexp_matches(c0, '^{FAILED_FORMULA}')" if numbers else f"regexp_matches(c0, '^{COMMENT}')"
+        header = " AND ".join(
+            f"{cell} IS NOT DISTINCT FROM {literal(name) if name else 'NULL'}"
+            for cell, name in zip(cells[:3], self.header or ())
+        )
+        self.skipped = (
+            f"CASE WHEN c0 IS NULL AND coalesce({', '.join(cells)}) IS NULL THEN true "
+            f"WHEN {header or 'false'} THEN true WHEN prefix(c0, '#') OR prefix(c0, '%') THEN {comment} ELSE false END"
+        )
+        self.extra = f"coalesce(NOT prefix({cells[-1]}, '#'), false)"
+
+    def _start(self, file: Path, hints: Hints) -> int | None:
+        """The line of a part's first row of data. The header may be in every part or only in the first."""
+        rows = head(file, self.separator)
+        cells = [row.cells for row in rows]
+        if self.header in cells:
+            rows = rows[cells.index(self.header) + 1 :]
+        elif (
+            rows
+            and self.header
+            and (sorted(cells[0]) == sorted(self.header) or looks_like_header(rows[0], rows[1:], hints))
+        ):
+            raise UserError(f"{file}, line {rows[0].line} names other columns than the first part does.")
+        return rows[0].line if rows else None
+
+    def _checked(self, file: Path, part: bool) -> str:
+        """Refuse what DuckDB would misread in silence, and return the options that depend on the file."""
+        odd_quotes, ended = survey(file)
+        if part and not ended and re.match(r"part-\d", file.name):
+            raise UserError(f"{file}, line {sum(1 for _ in lines(file))} stops in mid-line, so the part is truncated.")
+        start = self._starts[file] or 1
+        if line_breaks := odd_quotes and self.separator != BLANKS:
+            deque(records(file, self.separator, start=start, strict=True), maxlen=0)
+        above = start - 1
+        if line_breaks:  # DuckDB counts a header's quoted line breaks as none
+            above -= sum(cell.count("\n") for cell in self.header or ())
+        return f"skip = {above}, parallel = {not line_breaks}, compression = '{'gzip' if is_gzip(file) else 'none'}'"
+
+    def sql(self, only: Path | None = None) -> str:
+        groups = groupby([only] if only else self.files, self._options.__getitem__)
+        names = [f"c{column}" for column in range(self.width + 1)]
+        if self.separator == BLANKS:  # DuckDB splits on one character, so it is given one that text does not hold
+            dialect, columns = "delim = '\x1f', quote = '', escape = ''", ["line", "rest"]
+            cells = [f"words[{column + 1}]" for column in range(len(names))]
+            inner = "[word FOR word IN string_split(replace(line, chr(9), ' '), ' ') IF word <> ''] AS words"
+        else:
+            dialect, columns = f"""delim = '{self.separator}', quote = '"', escape = '"'""", names
+            cells, inner = [_text(name) for name in names], "*"
+        readers = " UNION ALL ".join(
+            f"SELECT {inner} FROM read_csv({_paths(list(files))}, {options}, {dialect}, auto_detect = false, header = false, "
+            f"null_padding = true, strict_mode = false, hive_partitioning = false, max_line_size = {_MOST_LINE_BYTES}, "
+            f"columns = {dict.fromkeys(columns, 'VARCHAR')})"
+            for options, files in groups
+        )
+        return f"(SELECT {', '.join(f'{cell} AS {name}' for cell, name in zip(cells, names))} FROM ({readers}))"
+
+    def place(self, file: Path | None, row: int) -> str:
+        assert file is not None
+        found = next(islice(records(file, self.separator, start=self._starts[file] or 1), row, None), None)
+        return f"{file}, line {found.line}" if found else f"{file}, row {row + 1}"

@@ -1,0 +1,75 @@
+"""DuckDB sessions, and the SQL that reads a cell of text as a number or a time."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from hpc_gnn.errors import UserError
+
+FAILED_FORMULA = r"#(N/A|[A-Z/0]+[!?])"  # a spreadsheet's, which is neither a comment nor a value
+_MEMORY_LIMIT = "6GB"  # what does not fit waits on disk
+_DATE_FORMATS = [
+    date + clock
+    for date in ("%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+    for clock in ("", " %H:%M", " %H:%M:%S")
+]
+
+
+@contextmanager
+def connect(name: str, spill: Path | None = None) -> Iterator[Any]:
+    """A database that writes only under `spill`, and whose errors are the user's, about the input called `name`."""
+    with ExitStack() as stack:
+        folder = ""
+        if spill is not None:
+            spill.mkdir(parents=True, exist_ok=True)
+            folder = stack.enter_context(tempfile.TemporaryDirectory(dir=spill, prefix=".partial-"))
+        settings: dict[str, Any] = {"temp_directory": folder, "autoinstall_known_extensions": False}
+        database = stack.enter_context(
+            duckdb.connect(config=settings | ({"memory_limit": _MEMORY_LIMIT} if spill else {}))
+        )
+        # Not knowing a text file's length, the planner would build its hash tables from the edges, not the ids.
+        database.execute(
+            "SET enable_progress_bar = false; SET TimeZone = 'UTC'; SET python_enable_replacements = false;"
+            "SET disabled_optimizers = 'join_order,build_side_probe_side'"
+        )
+        try:
+            yield database
+        except duckdb.Error as error:
+            raise _explained(name, str(error)) from None
+
+
+def _explained(name: str, message: str) -> UserError:
+    file, line = re.search(r"^ +file = (.*)", message, re.MULTILINE), re.search(r"Error on Line: (\d+)", message)
+    place = (file[1] if file else name) + (f", line {line[1]}" if line else "")
+    if "Invalid unicode" in message:
+        return UserError(f"{place} is not UTF-8 text. Save it as UTF-8.")
+    return UserError(f"cannot read {place}: {' '.join(message.splitlines()[:3])[:400]}")
+
+
+def literal(text: Any) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def number(cell: str, separator: str) -> str:
+    """A cell's number, or NULL. Whether 1,234 has a decimal comma is clear only where semicolons separate the cells."""
+    unclear = "false" if separator == ";" else rf"regexp_full_match({cell}, '[-+]?[1-9]\d{{0,2}},\d{{3}}')"
+    return rf"""coalesce(try_cast({cell} AS DOUBLE), try_cast(CASE
+        WHEN {unclear} THEN NULL
+        WHEN regexp_full_match({cell}, '[-+]?(\d+|\d{{1,3}}(\.\d{{3}})+),\d+([eE][-+]?\d+)?')
+            THEN replace(replace({cell}, '.', ''), ',', '.')
+        WHEN regexp_full_match({cell}, '[-+]?\d{{1,3}}(,\d{{3}})+(\.\d+)?') THEN replace({cell}, ',', '')
+    END AS DOUBLE))"""
+
+
+def date(cell: str, form: str | None) -> str:
+    """A cell's date in seconds since 1970, or NULL. Without `form`, 01/02/2024 is none: it could be two days."""
+    if form is not None:
+        return f"epoch(try_strptime({cell}, {literal(form)}))"
+    others = f"try_strptime({cell}, [{', '.join(map(literal, _DATE_FORMATS))}])"
+    return rf"""CASE WHEN regexp_matches({cell}, '^\d{{4}}[-/]') THEN epoch(try_cast({cell} AS TIMESTAMPTZ))
+        WHEN regexp_matches({cell}, '\d{{4}}') THEN epoch({others}) END"""
