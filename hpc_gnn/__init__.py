@@ -1,7 +1,20 @@
 """Graph neural networks trained and run across MPI ranks."""
 
-from hpc_gnn.api import evaluate, generate, info, predict, prepare, train
-from hpc_gnn.errors import UserError
+from hpc_gnn.api import doctor, evaluate, generate, import_graph, info, load, load_graph, predict, prepare, train
+from hpc_gnn.errors import Interrupted, UserError
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "evaluate", "generate", "info", "predict", "prepare", "train"]
+__all__ = [
+    "Interrupted",
+    "UserError",
+    "doctor",
+    "evaluate",
+    "generate",
+    "import_graph",
+    "info",
+    "load",
+    "load_graph",
+    "predict",
+    "prepare",
+    "train",
+]

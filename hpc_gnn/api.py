@@ -3,73 +3,128 @@
 Imports wait until a call needs them, since torch and numba take seconds to load.
 """
 
+import dataclasses
+import signal
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpc_gnn.config import FIELDS, Options, flag, read_config, resolve
 from hpc_gnn.errors import UserError
+from hpc_gnn.graph.source import Source
+from hpc_gnn.training.signals import Signals
 
 if TYPE_CHECKING:
     from hpc_gnn.comm.world import World
-    from hpc_gnn.graph.load import Source
+    from hpc_gnn.graph.graph import Graph
+    from hpc_gnn.loaded import Model
+    from hpc_gnn.training.jobs import Reopening
 
 PathLike = str | Path
-INPUTS = {
-    "features": "node features; row i belongs to node i",
-    "labels": "a class per node, or a 0/1 row of labels; -1 where unknown",
-    "node_split": "0, 1 or 2 per node for training, validation or test; -1 for none",
-    "edge_features": "a row per row of the edge list, for --model mpnn",
-}
+INPUTS = {option.name: option for option in dataclasses.fields(Source)[1:]}
 
 
 def train(
-    task: str, graph: PathLike, out: PathLike, *, config: PathLike | None = None, overwrite: bool = False,
-    quiet: bool = False, comm: Any = None, **options: Any,
+    task: str, graph: Any, out: PathLike, *, config: PathLike | None = None, init_from: PathLike | None = None,
+    overwrite: bool = False, quiet: bool = False, layer: Any = None, comm: Any = None, **options: Any,
 ) -> dict[str, Any]:  # fmt: skip
-    """Train a "link" or "node" model into the run folder `out`, and return what its `result.json` holds.
+    """Train a "link", "node" or "graph" model into the run folder `out`, and return what its `result.json` holds.
 
-    `graph` is a data set's name, an HDF5 graph or an edge list. `options` are the `.npy` files of `INPUTS` and the
-    fields of `config.Options`, which outrank those in the TOML file `config`. `comm` is an mpi4py communicator; the
-    default is all ranks.
+    `graph` is a data set's name, a file, a folder or an object in memory. `options` are the fields of `Source`, which
+    say how to read it, and those of `config.Options`, which outrank the TOML file `config`. `comm` is an mpi4py
+    communicator; the default is all ranks. The same call again resumes the run, also after `Interrupted`.
     """
-    with _world(comm) as world:
+    signals = Signals()
+    with signals.noting(signal.SIGUSR1), _world(comm) as world:
         source = _source(graph, options)
-        settings = world.on_root(lambda: _options(task, config, options))
-        from hpc_gnn.training import jobs
+        options |= {} if layer is None else {"model": "custom"}
+        settings = world.on_root(lambda: _options(task, config, options, out, init_from))
+        from hpc_gnn.reporting.progress import Progress
         from hpc_gnn.training.run import Run
+        from hpc_gnn.training.train import Training
 
-        return jobs.train(world, task, source, Run(Path(out)), settings, overwrite=overwrite, quiet=quiet)
+        earlier, progress = (
+            None if init_from is None else Run(Path(init_from)),
+            Progress(silent=quiet or world.rank > 0),
+        )
+        return Training(
+            world, task, source, Run(Path(out)), settings, signals, progress, overwrite, earlier, layer
+        ).result()
+
+
+def doctor(*, device: str = "auto", comm: Any = None) -> dict[str, Any]:
+    """Check MPI, the hosts and their GPUs. The result lists `warnings` and `problems`."""
+    with _world(comm) as world:
+        options = world.on_root(lambda: resolve("link", {"device": device}))
+        from hpc_gnn.training.doctor import examine
+
+        return examine(world, options)
 
 
 def evaluate(
-    run: PathLike, *, graph: PathLike | None = None, comm: Any = None, **options: Any
+    run: PathLike, *, graph: Any = None, layer: Any = None, comm: Any = None, **options: Any
 ) -> dict[str, dict[str, float]]:
     """The validation and test metrics of a run's model, on its own graph or another, without held-out edges."""
     with _world(comm) as world:
-        other = _other_source(world, graph, options)
-        from hpc_gnn.training import jobs
-        from hpc_gnn.training.run import Run
-
-        return jobs.evaluate(world, Run(Path(run)), other, options)
+        return _reopening(world, run, graph, layer, options, Path(run)).evaluate(world)
 
 
 def predict(
-    run: PathLike, out: PathLike, *, pairs: PathLike | None = None, embeddings: bool = False,
-    graph: PathLike | None = None, comm: Any = None, **options: Any,
+    run: PathLike, out: PathLike, *, pairs: Any = None, top_k: int | None = None, nodes: Any = None,
+    embeddings: bool = False, edges: str = "all", skip_unknown: bool = False, all_pairs: bool = False,
+    ghost_deadline: float | None = None, graph: Any = None, layer: Any = None, comm: Any = None, **options: Any,
 ) -> int:  # fmt: skip
-    """Write the scores of `pairs`, the nodes' classes or their embeddings. Returns the number of rows.
+    """Write the scores of `pairs`, the `top_k` new links of `nodes`, classes or embeddings. Returns the number of rows.
 
-    It uses all known edges, of the run's own graph or of another.
+    It uses all known edges, or the "train" `edges`, of the run's own graph or of another.
     """
     with _world(comm) as world:
-        other = _other_source(world, graph, options)
-        from hpc_gnn.training.predict import predict
-        from hpc_gnn.training.run import Run
+        reopening = _reopening(world, run, graph, layer, options, Path(out))
+        from hpc_gnn.training.predict import Request
 
-        return predict(
-            world, Run(Path(run)), Path(out), None if pairs is None else Path(pairs), embeddings, other, options
-        )
+        request = Request(Path(out), pairs, top_k, nodes, embeddings, edges, skip_unknown, all_pairs, ghost_deadline)
+        return request.write(world, reopening)
+
+
+def load(run: PathLike, *, edges: str = "all", graph: Any = None, layer: Any = None, **options: Any) -> "Model":
+    """A run's model in this process alone, ready to answer in milliseconds."""
+    from hpc_gnn.comm.runtime import MPI
+    from hpc_gnn.loaded import Model
+
+    if edges not in ("all", "train"):
+        raise UserError(f"edges must be all or train, not {edges!r}.")
+    with _world(MPI.COMM_SELF) as world:
+        reopening = _reopening(world, run, graph, layer, options, Path(run))
+    return Model(reopening, edges)
+
+
+def load_graph(graph: Any, *, cache_dir: PathLike = "", **inputs: Any) -> "Graph":
+    """Read or convert a graph in this process alone. All functions take the result in place of a file."""
+    from hpc_gnn.files import cache_folder
+    from hpc_gnn.graph import load as reader
+
+    source = _source(graph, inputs)
+    for name in inputs:
+        raise UserError(f"there is no option {name!r} for reading a graph.")
+    return reader.load_graph(source, cache_folder(cache_dir))
+
+
+def import_graph(
+    graph: Any, out: PathLike, *, overwrite: bool = False, comm: Any = None, **inputs: Any
+) -> dict[str, Any]:
+    """Store a graph as HDF5, and return what `info` would."""
+    from hpc_gnn.files import cache_folder
+    from hpc_gnn.graph.store import write_graph
+
+    def work() -> dict[str, Any]:
+        _check_new(out, overwrite)
+        if Path(out).resolve() in [file.resolve() for file in _source(graph, dict(inputs)).files()]:
+            raise UserError(f"{out} is one of the input files. Choose another --out.")
+        write_graph(loaded := load_graph(graph, **{"cache_dir": cache_folder("", out)} | inputs), Path(out))
+        return _described(loaded)
+
+    with _world(comm) as world:
+        return world.on_root(work)
 
 
 def prepare(
@@ -81,24 +136,31 @@ def prepare(
         source, settings = _source(graph, options), _options(task, config, options)
         if ranks < 1:
             raise UserError(f"--ranks must be at least 1, not {ranks}.")
-        from hpc_gnn.partition.shards import read_summary
         from hpc_gnn.training.prepare import for_training
 
-        shards = for_training(task, source, settings, ranks).shards
-        return read_summary(shards) | {"path": str(shards)}
+        files = for_training(task, source, settings, ranks)
+        return files.summary | {"path": str(files.shards)}
 
     with _world(comm) as world:
         return world.on_root(work)
 
 
-def info(graph: PathLike, *, cache_dir: PathLike = "", comm: Any = None, **inputs: PathLike) -> dict[str, Any]:
-    """Describe a graph. `edges` counts distinct undirected edges without self-loops."""
-    from hpc_gnn.graph.describe import describe
-    from hpc_gnn.graph.load import Source, load_graph
-    from hpc_gnn.partition.cache import Cache
-
+def info(graph: Any, *, comm: Any = None, **inputs: Any) -> dict[str, Any]:
+    """Describe a graph. `edges` counts distinct undirected edges without self-loops; `notes` say what reading did."""
     with _world(comm) as world:
-        return world.on_root(lambda: describe(load_graph(Source(graph, **inputs), Cache(str(cache_dir)).folder)))
+        return world.on_root(lambda: _described(load_graph(graph, **inputs)))
+
+
+def _described(graph: "Graph") -> dict[str, Any]:
+    from hpc_gnn.graph.describe import describe
+    from hpc_gnn.graph.report import report_lines
+
+    return describe(graph) | {"notes": report_lines(graph.report)}
+
+
+def _check_new(out: PathLike, overwrite: bool) -> None:
+    if Path(out).exists() and not overwrite:
+        raise UserError(f"{out} exists. Choose another --out, or replace it with --overwrite.")
 
 
 def generate(
@@ -110,8 +172,7 @@ def generate(
     from hpc_gnn.graph.store import write_graph
 
     def work() -> None:
-        if Path(out).exists() and not overwrite:
-            raise UserError(f"{out} exists. Choose another --out, or replace it with --overwrite.")
+        _check_new(out, overwrite)
         write_graph(generate_graph(nodes, edges, features, classes, seed), Path(out))
 
     with _world(comm) as world:
@@ -126,22 +187,43 @@ def _world(comm: Any) -> "World":
 
 def _source(graph: PathLike, options: dict[str, Any]) -> "Source":
     """Takes the input files out of `options`."""
-    from hpc_gnn.graph.load import Source
-
-    return Source(graph, **{name: options.pop(name, None) for name in INPUTS})
+    return Source(graph, **{name: options.pop(name) for name in INPUTS if name in options})
 
 
-def _other_source(world: "World", graph: PathLike | None, options: dict[str, Any]) -> "Source | None":
-    """The graph that replaces a run's own, if any. Refuses the options that training has fixed."""
+def _reopening(
+    world: "World", run: PathLike, graph: Any, layer: Any, options: dict[str, Any], near: Path
+) -> "Reopening":
+    """Refuses the options that training has fixed."""
     other = None if graph is None else _source(graph, options)
     with world.together():
         for name in options:
             if name in INPUTS:
                 raise UserError(f"{flag(name)} belongs to another graph. Name that with --graph.")
-            if name in FIELDS and not FIELDS[name].metadata["job"]:
+            if name in FIELDS and FIELDS[name].metadata["scope"] != "job":
                 raise UserError(f"{flag(name)} was fixed when the run was trained.")
-    return other
+    from hpc_gnn.files import cache_folder
+    from hpc_gnn.training.jobs import Reopening
+    from hpc_gnn.training.run import Run
+
+    return Reopening(
+        Run(Path(run)), other, options | {"cache_dir": cache_folder(options.get("cache_dir", ""), near)}, layer
+    )
 
 
-def _options(task: str, config: PathLike | None, options: Mapping[str, Any]) -> Options:
-    return resolve(task, ({} if config is None else read_config(Path(config))) | dict(options))
+def _options(
+    task: str, config: PathLike | None, options: Mapping[str, Any], out: PathLike | None = None,
+    init_from: PathLike | None = None,
+) -> Options:  # fmt: skip
+    """A warm start takes the shape of its model from the earlier run."""
+    from hpc_gnn.files import cache_folder
+    from hpc_gnn.training.run import Run
+
+    given = ({} if config is None else read_config(Path(config))) | dict(options)
+    if init_from is not None:
+        earlier = Run(Path(init_from))
+        stored = (earlier if earlier.started or out is None or not Run(Path(out)).started else Run(Path(out))).options(
+            {}
+        )
+        given = {name: getattr(stored, name) for name, option in FIELDS.items() if option.metadata["shape"]} | given
+    resolved = resolve(task, given)
+    return dataclasses.replace(resolved, cache_dir=str(cache_folder(resolved.cache_dir, out)))

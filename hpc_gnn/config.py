@@ -22,102 +22,186 @@ class Method:
 
     view: View  # what a rank sees of the nodes that others own
     negatives: Literal["local", "global"]
+    partitioner: str = "metis"  # these two are defaults for the options of the same name
+    sync: str = "allreduce"
+    corrects: bool = False  # whether each average is followed by a step on the whole graph
 
 
+_BASELINES = {
+    "psgd-pa": Method("nothing", "local", sync="average"),
+    "random-tma": Method("nothing", "local", "random", "average"),
+    "super-tma": Method("nothing", "local", "clusters", "average"),
+    "llcg": Method("nothing", "local", sync="average", corrects=True),
+}
 METHODS = {
     "splpg": Method("sparsified", "global"),
     "splpg-plus": Method("everything", "global"),
     "splpg-minus": Method("one hop", "local"),
     "splpg-minus-minus": Method("nothing", "local"),
     "exact": Method("owners", "global"),
+    **_BASELINES,
+    **{
+        f"{name}-plus": dataclasses.replace(row, view="everything", negatives="global")
+        for name, row in _BASELINES.items()
+    },
 }
-MODELS = ("sage", "sage-max", "sage-lstm", "gcn", "gat", "gatv2", "gin", "mpnn")
+MODELS = ("sage", "sage-max", "sage-lstm", "gcn", "sgc", "gat", "gatv2", "gin", "mpnn", "pinsage")
+AUTO = "auto"
 
 # What each task's recipes change from the defaults that `Options` declares.
+_LINK = {
+    "model": "sgc", "layers": 2, "hidden": 128, "decoder": "structural", "negatives": "both", "ends": "owners",
+    "alpha": AUTO, "batch_size": AUTO, "lr": 0.01, "input_dropout": 0.3, "scale_counts": True, "average_steps": 20,
+}  # fmt: skip
 _NODE = {
     "method": "exact", "model": "gcn", "layers": 2, "hidden": 64, "heads": 8, "batch_size": 0, "lr": 0.01,
     "weight_decay": 5e-4, "dropout": 0.6, "input_dropout": 0.6, "attention_dropout": 0.6, "epochs": 300,
     "patience": 100, "scale_counts": True,
 }  # fmt: skip
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
-    "link": {"default": {}, "paper": {"patience": 0}},
+    "link": {"default": _LINK, "paper": {"patience": 0, "edge_weights": False}},
     "node": {"default": _NODE},
 }
+_LINK_FANOUT = (10, 10)
 _NODE_BATCH = 512  # where sampling is asked for without a batch size
 
 
-def _option(default: Any, help: str, *, shards: bool = False, job: bool = False, **limits: Any) -> Any:
-    """`shards` marks what decides the shard file, `job` what may differ each time a run is used."""
-    return field(default=default, metadata={"help": help, "shards": shards, "job": job, **limits})
+def _option(default: Any, help: str, *, scope: str = "run", shape: bool = False, **limits: Any) -> Any:
+    """The `scope` is "run" for what is fixed, "resume" for what may change when training goes on, and "job" for what
+    may differ each time a run is used. `shape` marks what a model's weights belong to.
+    """
+    return field(default=default, metadata={"help": help, "scope": scope, "shape": shape, **limits})
 
 
 @dataclass(frozen=True)
 class Options:
     """The settings of a run. On the command line, `batch_size` is `--batch-size`."""
 
-    method: str = _option("splpg", "how training is spread over the ranks", choices=METHODS, shards=True)
+    method: str = _option("splpg", "how training is spread over the ranks", choices=METHODS)
     recipe: str = _option("default", "a named set of defaults for the other options", choices=RECIPES["link"])
     partitioner: str = _option(
-        "metis", "how nodes are assigned to ranks", choices=("metis", "louvain", "random"), shards=True
+        "metis", "how nodes are assigned to ranks", choices=("metis", "louvain", "random", "clusters"), scope="resume"
     )
-    ghosts: str = _option("exact", "other ranks' activations in exact training: fresh, old copies or none",
-                          choices=("exact", "stale", "none"), shards=True)  # fmt: skip
-    refresh_every: int = _option(5, "steps between refreshes of stale ghosts", least=1)
-    alpha: float = _option(0.15, "edges drawn by the sparsifier, per directed edge of a part", above=0, most=100,
-                           shards=True)  # fmt: skip
-    split: str = _option("given", "for nodes: the graph's own split if it has one, or a random one",
-                         choices=("given", "random"), shards=True)  # fmt: skip
-    valid_share: float = _option(0.1, "share held out for validation", above=0, below=1, shards=True)
-    test_share: float = _option(0.1, "share held out for the test", above=0, below=1, shards=True)
-    eval_negatives: int = _option(3, "negatives per positive in each evaluation pool", least=1, shards=True)
-    split_seed: int = _option(0, "seed of the split and the sparsifier", least=0, shards=True)
+    ghosts: str = _option(
+        "exact",
+        "other ranks' activations in exact training: fresh, old copies or none",
+        choices=("exact", "stale", "none"),
+    )
+    refresh_every: int = _option(5, "steps between refreshes of stale ghosts", least=1, scope="resume")
+    alpha: float = _option(
+        0.15,
+        "edges drawn by the sparsifier, per directed edge of a part; auto keeps more of small, sparse parts",
+        above=0,
+        most=100,
+        auto=True,
+    )
+    sparsifier_weights: bool = _option(False, "weigh the sparsified edges as the sparsifier says")
+    ends: str = _option(
+        "local", "who embeds a pair's nodes: the rank that scores it, or their owners", choices=("local", "owners")
+    )
+    split: str = _option("given", "the graph's own split if it has one, a random one, or the latest edges held out",
+                         choices=("given", "random", "time"))  # fmt: skip
+    valid_share: float = _option(0.1, "share held out for validation", above=0, below=1)
+    test_share: float = _option(0.1, "share held out for the test", above=0, below=1)
+    eval_negatives: int = _option(3, "negatives per positive in each evaluation pool", least=1)
+    eval_edges: int = _option(
+        50_000, "most validation edges that are scored; the test scores five times as many", least=1
+    )
+    metric: str = _option(
+        AUTO,
+        "for links: the validation metric that picks the best model",
+        choices=(AUTO, "hits@20", "hits@50", "hits@100", "hits@1%", "mrr", "auc"),
+    )
+    split_seed: int = _option(0, "seed of the split and the sparsifier", least=0)
 
-    model: str = _option("sage", "kind of layer", choices=MODELS, shards=True)
-    layers: int = _option(3, "message-passing layers", least=1, most=64)
-    hidden: int = _option(256, "width of the layers", least=1, most=65536)
+    model: str = _option("sage", "kind of layer", choices=(*MODELS, "custom"), shape=True)
+    layers: int = _option(3, "message-passing layers", least=1, most=64, shape=True)
+    hidden: int = _option(256, "width of the layers", least=1, most=65536, shape=True)
     fanout: tuple[int, ...] = _option(
         (), "neighbours sampled per hop, outwards from the seeds; -1 takes all "
         "(default: 5 10 25 for sage links and node batches, else all)",
         least=-1, most=2**31 - 1,
     )  # fmt: skip
     scale_counts: bool = _option(
-        False, "scale each row of sparse, non-negative features to sum to 1 (default: for nodes)", shards=True
+        False, "scale each row of sparse, non-negative features to sum to 1 (default: for nodes)", shape=True
     )
-    heads: int = _option(4, "attention heads, which share a layer's width", least=1)
-    norm: str = _option("none", "normalisation after each hidden layer", choices=("none", "batch", "layer"))
-    residual: bool = _option(False, "add each hidden layer's input to its output, from the second on")
+    heads: int = _option(4, "attention heads, which share a layer's width", least=1, shape=True)
+    norm: str = _option("none", "normalisation after each hidden layer", choices=("none", "batch", "layer"), shape=True)
+    residual: bool = _option(False, "add each hidden layer's input to its output, from the second on", shape=True)
     dropout: float = _option(0.0, "share of hidden activations dropped", least=0, below=1)
     input_dropout: float = _option(0.0, "share of input features dropped", least=0, below=1)
     attention_dropout: float = _option(0.0, "share of attention weights dropped", least=0, below=1)
-    checkpoint_layers: bool = _option(False, "save memory by computing each layer again in the backward pass")
+    decoder: str = _option(
+        "mlp",
+        "for links: an MLP on the product of two embeddings, or one that also sees common neighbours",
+        choices=("mlp", "structural"),
+        shape=True,
+    )
+    edge_weights: bool = _option(True, "weigh neighbours by the graph's edge weights, if it has any")
+    walk_neighbours: int = _option(
+        10, "for pinsage: neighbours that a node takes from its random walks", least=1, most=32
+    )
+    embedding_width: int = _option(
+        64, "of the rows that a graph without features learns", least=1, most=65536, shape=True
+    )
+    embedding_lr: float = _option(0.05, "Adagrad's learning rate for those rows", least=0, scope="resume")
+    checkpoint_layers: bool = _option(
+        False, "save memory by computing each layer again in the backward pass", scope="resume"
+    )
 
     batch_size: int = _option(
-        256, "training items per rank and step; 0 trains nodes on the whole graph", least=0, shards=True
+        256, "training items per rank and step; 0 trains nodes on the whole graph", least=0, auto=True, scope="resume"
     )
+    negatives: str = _option(
+        "target",
+        "for links: replace an edge's target to get one negative, or either end and both to get three",
+        choices=("target", "both"),
+    )
+    hard_negatives: float = _option(0.0, "share of those targets that a short random walk finds", least=0, most=1)
     batches: str = _option("random", "how a batch's nodes are drawn", choices=("random", "clusters"))
-    edge_budget: int = _option(0, "most sampled edges that a rank computes at once; 0 for no limit", least=0)
-    lr: float = _option(0.001, "Adam's learning rate", above=0)
-    weight_decay: float = _option(0.0, "L2 penalty on the weights", least=0)
-    epochs: int = _option(100, "stop after this many epochs", least=1)
-    max_steps: int = _option(0, "stop after this many steps; 0 for no limit", least=0)
-    max_time: float = _option(0.0, "stop after this many seconds of training; 0 for no limit", least=0)
-    eval_every: int = _option(0, "steps between validations; 0 validates after each epoch", least=0)
-    patience: int = _option(20, "stop after this many validations without a better one; 0 never does", least=0)
+    edge_budget: int = _option(
+        0, "most sampled edges that a rank computes at once; 0 for no limit", least=0, scope="resume"
+    )
+    lr: float = _option(0.001, "Adam's learning rate", above=0, scope="resume")
+    weight_decay: float = _option(0.0, "L2 penalty on the weights", least=0, scope="resume")
+    average_steps: int = _option(0, "validate and keep the weights' running average over about so many steps", least=0)
+    epochs: int = _option(100, "stop after this many epochs", least=1, scope="resume")
+    max_steps: int = _option(0, "stop after this many steps; 0 for no limit", least=0, scope="resume")
+    max_time: float = _option(0.0, "stop after this many seconds of training; 0 for no limit", least=0, scope="resume")
+    eval_every: int = _option(0, "steps between validations; 0 validates after each epoch", least=0, scope="resume")
+    patience: int = _option(
+        20, "stop after this many validations without a better one; 0 never does", least=0, scope="resume"
+    )
     seed: int = _option(0, "seed of the weights, batches and samples", least=0)
+    checkpoint_every: float = _option(
+        0.0, "seconds between checkpoints; 0 lets them take 1% of the time", least=0, scope="resume"
+    )
+
+    sync: str = _option(
+        "allreduce", "how the ranks keep one model", choices=("allreduce", "average", "server"), scope="resume"
+    )
+    sync_every: int = _option(0, "local steps between averages; 0 averages after each epoch", least=0, scope="resume")
+    staleness: int = _option(0, "steps by which workers may run ahead of the server", least=0, most=64, scope="resume")
+    compress: str = _option(
+        "none", "of gradients and weight changes", choices=("none", "half", "8-bit", "top-k"), scope="resume"
+    )
+    keep_share: float = _option(0.05, "share of the values that top-k sends", above=0, most=0.5, scope="resume")
 
     precision: str = _option(
-        "auto", "number format of training's matrix products", choices=("auto", "fp32", "bf16", "fp16")
+        "auto", "number format of training's matrix products", choices=("auto", "fp32", "bf16", "fp16"), scope="resume"
     )
-    row_cache: float = _option(0.1, "share of the remote feature rows that a rank keeps a copy of", least=0, most=1)
-    row_cache_mb: float = _option(256.0, "most megabytes that a rank's row cache may take", least=0)
-    device: str = _option("auto", "where tensors live", choices=("auto", "cpu", "cuda"), job=True)
+    row_cache: float = _option(
+        0.1, "share of the remote feature rows that a rank keeps a copy of", least=0, most=1, scope="resume"
+    )
+    row_cache_mb: float = _option(256.0, "most megabytes that a rank's row cache may take", least=0, scope="resume")
+    device: str = _option("auto", "where tensors live", choices=("auto", "cpu", "cuda"), scope="job")
     device_cache_mb: float = _option(
-        -1.0, "GPU memory for a rank's lists and features; -1 takes 40% of what is free", least=-1, job=True
+        -1.0, "GPU memory for a rank's lists and features; -1 takes 40% of what is free", least=-1, scope="job"
     )
-    cuda_aware_mpi: bool = _option(False, "hand GPU buffers straight to MPI, which must support that", job=True)
-    threads: int = _option(0, "threads per rank; 0 shares the allowed cores among a host's ranks", least=0, job=True)
-    cache_dir: str = _option("", "folder for shards (default: $HPC_GNN_CACHE, else hpc-gnn-cache)", job=True,
-                             shards=True)  # fmt: skip
+    cuda_aware_mpi: bool = _option(False, "hand GPU buffers straight to MPI, which must support that", scope="job")
+    threads: int = _option(0, "threads per rank; 0 shares the allowed cores among a host's ranks", least=0, scope="job")
+    silence_limit: float = _option(1800.0, "seconds after which a silent rank ends the job", above=0, scope="job")
+    cache_dir: str = _option("", "folder for shards (default: $HPC_GNN_CACHE, else hpc-gnn-cache)", scope="job")  # fmt: skip
 
     @property
     def view(self) -> View:
@@ -125,7 +209,7 @@ class Options:
 
     def to_toml(self) -> str:
         """The options that define the run, in the form that `--config` reads."""
-        names = [name for name, option in FIELDS.items() if not option.metadata["job"]]
+        names = [name for name, option in FIELDS.items() if option.metadata["scope"] != "job"]
         return "".join(f"{name} = {json.dumps(getattr(self, name))}\n" for name in names)
 
 
@@ -134,6 +218,18 @@ FIELDS = {option.name: option for option in dataclasses.fields(Options)}
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def total_batch(options: Options, ranks: int, epoch_items: float) -> int:
+    """`auto` is the same on up to 8 ranks, and leaves a small graph 8 steps in an epoch."""
+    if str(options.batch_size) != AUTO:
+        return options.batch_size * ranks
+    return int(max(1, min(512 * max(8, ranks), epoch_items / 8)))
+
+
+def shown(value: Any) -> str:
+    """As it is typed."""
+    return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -158,10 +254,12 @@ def resolve(task: str, given: Mapping[str, Any]) -> Options:
         set(chosen.get("fanout", ())) - {-1} or chosen.get("batches") == "clusters" or chosen.get("edge_budget")
     ):
         chosen.setdefault("batch_size", _NODE_BATCH)
-    options = Options(**RECIPES[task][recipe] | chosen)
+    method = METHODS[chosen.get("method", Options.method)]
+    options = Options(**RECIPES[task][recipe] | {"partitioner": method.partitioner, "sync": method.sync} | chosen)
     if not options.fanout:
         sampled = options.batch_size if task == "node" else options.model.startswith("sage")
         fanout = (5, 10, *[25] * options.layers) if sampled else (-1,) * options.layers
+        fanout = (*_LINK_FANOUT, *[5] * options.layers) if task == "link" and recipe == "default" else fanout
         options = dataclasses.replace(options, fanout=fanout[: options.layers])
     for broken, message in _conflicts(task, options):
         if broken:
@@ -184,6 +282,14 @@ def _conflicts(task: str, o: Options) -> list[tuple[bool, str]]:
             task == "link" and o.ghosts == "stale",
             "--ghosts stale is for nodes: old activations would give away the batch's hidden edges.",
         ),
+        (METHODS[o.method].corrects and o.sync != "average", f"--method {o.method} needs --sync average."),
+        (task != "link" and o.split == "time", "--split time is for links."),
+        (o.sync_every > 0 and o.sync != "average", "--sync-every needs --sync average."),
+        (o.staleness > 0 and o.sync != "server", "--staleness needs --sync server."),
+        (
+            o.precision == "fp16" and (o.sync == "server" or o.compress != "none"),
+            "--precision fp16 rescales its gradients, which --sync server and --compress cannot follow. Use bf16.",
+        ),
         (
             not o.batch_size and (set(o.fanout) != {-1} or o.batches != "random" or o.edge_budget > 0),
             "--batch-size 0 trains on the whole graph, so it takes no --fanout, --batches or --edge-budget.",
@@ -204,6 +310,8 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def _checked_value(name: str, kind: Any, value: Any) -> Any:
+    if FIELDS[name].metadata.get("auto") and isinstance(value, str) and value == AUTO:
+        return value
     accepted, noun = {
         int: (numbers.Integral, "a whole number"),
         float: (numbers.Real, "a number"),

@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class SharedError(UserError):
     """A `UserError` that every rank raises at the same point, so that all can end in good order."""
+
+
+class Interrupted(SharedError):
+    """A signal ended training early. The run is saved, and the same call resumes it."""

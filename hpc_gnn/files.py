@@ -1,7 +1,10 @@
 """Atomic writes, and HDF5 files that say what they hold and in which version."""
 
+import errno
 import os
+import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,21 +14,66 @@ import h5py
 
 from hpc_gnn.errors import UserError
 
-VERSIONS = {"graph": 1, "split": 1, "shards": 1, "model": 1, "run": 1}
+VERSIONS = {"graph": 1, "split": 1, "shards": 1, "matches": 1, "model": 1, "checkpoint": 1, "run": 1}
+SCRATCH = ".partial-"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Explain a full disk or a read-only folder, also where HDF5 reports it."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        reported = re.search(r"errno = (\d+)", str(error))
+        code = int(reported[1]) if reported else getattr(error, "errno", None)
+        if code not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES):
+            raise
+        way_out = "Choose another folder" if code in (errno.EROFS, errno.EACCES) else "Free some space and run it again"
+        raise UserError(
+            f"cannot write {path}: {os.strerror(code)}. {way_out}; what was saved before is kept."
+        ) from None
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` once the body has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:12]}-{path.name}")
-    try:
-        yield scratch
-        with open(scratch, "rb") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    scratch = path.with_name(f"{SCRATCH}{uuid.uuid4().hex[:12]}-{path.name}")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            with open(scratch, "rb") as written:
+                os.fsync(written.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def can_write(folder: Path) -> bool:
+    """Whether the folder can be written, or made."""
+    return os.access(next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path)), os.W_OK)
+
+
+def cache_folder(given: str | Path = "", output: str | Path | None = None) -> Path:
+    """The one that the user named, else one in the working folder or, if that is read-only, beside the `output`."""
+    if named := given or os.environ.get("HPC_GNN_CACHE"):
+        return Path(named).absolute()
+    places = [Path.cwd(), *([] if output is None else [Path(output).absolute().parent])]
+    return next(filter(can_write, (place / "hpc-gnn-cache" for place in places)), None) or private_scratch() / "cache"
+
+
+def private_scratch() -> Path:
+    """A folder of this user's on this host, for when no better one can be written."""
+    folder = Path(tempfile.gettempdir(), f"hpc-gnn-{os.getuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    if (status := folder.lstat()).st_uid != os.getuid() or status.st_mode & 0o077:
+        raise UserError(f"{folder} is not yours alone, so it cannot hold compiled code. Point TMPDIR elsewhere.")
+    return folder
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -3,18 +3,29 @@
 import fcntl
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba import types
 
+from hpc_gnn.files import can_write, private_scratch
+
+# numba keeps compiled code beside the source or else in the home folder, and Triton in the home folder.
+if not can_write(Path.home() / ".cache"):
+    os.environ.setdefault("TRITON_CACHE_DIR", str(private_scratch() / "triton"))
+    if not can_write(Path(__file__).parent):
+        numba.config.CACHE_DIR = os.environ.setdefault("NUMBA_CACHE_DIR", str(private_scratch() / "numba"))
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # A caller may pass a NumPy array, a CPU tensor, or None for an empty array.
 Bools = Annotated[Any, types.boolean[::1]]
+Int8s = Annotated[Any, types.int8[::1]]
 Int32s = Annotated[Any, types.int32[::1]]
 Int64s = Annotated[Any, types.int64[::1]]
 Floats = Annotated[Any, types.float32[::1]]

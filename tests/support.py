@@ -4,9 +4,13 @@ import dataclasses
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import h5py
 import numpy as np
+import pytest
 import torch
 from hypothesis import strategies
 from scipy import sparse
@@ -21,6 +25,7 @@ from hpc_gnn.kernels.block import Adjacency, Block
 from hpc_gnn.kernels.rows import SparseRows
 from hpc_gnn.partition.shards import Cut, write_shards
 from hpc_gnn.training import jobs, prepare
+from hpc_gnn.training.run import Run
 
 ROOT = Path(__file__).parents[1]
 CPU = torch.device("cpu")
@@ -102,19 +107,74 @@ def tcp_hosts(count):
     }
 
 
-def mpirun(ranks, *arguments, env=None, timeout=180, launcher="mpirun", prefix=()):
-    """Run Python on that many ranks. At the timeout the launcher is asked to end them, and the exit code is 124."""
-    settings = os.environ | {
+def environment(env=None):
+    return os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")])),
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_rmaps_base_oversubscribe": "1",
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    }
-    command = [*prefix, "timeout", "-k", "10", timeout, launcher, "-n", ranks, sys.executable, *arguments]
-    pipes = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
-    return subprocess.run(list(map(str, command)), env=settings | (env or {}), **pipes)
+        **(env or {}),
+    }  # fmt: skip
+
+
+def open_mpi():
+    """The launcher and the environment for Open MPI."""
+    if "HPC_GNN_TEST_OPENMPI" not in os.environ:
+        pytest.skip("HPC_GNN_TEST_OPENMPI names no Open MPI prefix")
+    prefix = Path(os.environ["HPC_GNN_TEST_OPENMPI"]).absolute()
+    return {"launcher": [prefix / "bin/mpirun"], "env": {"MPI4PY_LIBMPI": str(prefix / "lib/libmpi.so.40")}}
+
+
+def start(ranks, *arguments, env=None, timeout=180, launcher=("mpirun",), prefix=()):
+    """Start Python on that many ranks. At the timeout the launcher is asked to end them, and the exit code is 124."""
+    command = [*prefix, "timeout", "-k", "10", timeout, *launcher, "-n", ranks, sys.executable, *arguments]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(list(map(str, command)), env=environment(env), **pipes)
+
+
+def finish(process):
+    out, err = process.communicate()
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def mpirun(ranks, *arguments, **settings):
+    return finish(start(ranks, *arguments, **settings))
+
+
+def descendants(pid):
+    """The launcher comes first and the ranks last."""
+    found = []
+    with suppress(OSError):
+        found = [
+            int(child) for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
+        ]
+    return found + [further for child in found for further in descendants(child)]
+
+
+def wait_for(condition, seconds, what):
+    end = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < end, f"no {what} within {seconds} s"
+        time.sleep(0.02)
+    return found
+
+
+def stored_arrays(path):
+    with h5py.File(path, locking=False) as file:
+        names = []
+        file.visit(names.append)
+        return {name: file[name][()] for name in names if isinstance(file[name], h5py.Dataset) and name != "record"}
+
+
+def assert_same_run(one, other):
+    """The last weights and the optimiser's state, the best weights, and the logs apart from their times."""
+    for name in "checkpoint.h5", "model.h5":
+        np.testing.assert_equal(stored_arrays(Path(one, name)), stored_arrays(Path(other, name)))
+    for name in "metrics.jsonl", "validations.jsonl":
+        first, second = ([line | {"seconds": 0} for line in Run(Path(run)).read_log(name)] for run in (one, other))
+        assert first == second
 
 
 def cli(ranks, *arguments, **settings):

@@ -1,10 +1,7 @@
 """Runs every test that takes the `world` fixture again, on many ranks."""
 
-import os
-from pathlib import Path
-
 import pytest
-from support import ROOT, mpirun, tcp_hosts
+from support import ROOT, mpirun, open_mpi, tcp_hosts
 
 from hpc_gnn.comm.runtime import MPI
 
@@ -40,7 +37,5 @@ def test_on_two_hosts_over_tcp():
     run_pytest(3, env=tcp_hosts(2))
 
 
-@pytest.mark.skipif("HPC_GNN_TEST_OPENMPI" not in os.environ, reason="HPC_GNN_TEST_OPENMPI names no Open MPI prefix")
 def test_on_open_mpi():
-    prefix = Path(os.environ["HPC_GNN_TEST_OPENMPI"]).absolute()
-    run_pytest(3, launcher=prefix / "bin/mpirun", env={"MPI4PY_LIBMPI": str(prefix / "lib/libmpi.so.40")})
+    run_pytest(3, **open_mpi())

@@ -1,13 +1,14 @@
 """A communicator with its collectives, counted in the ledger and cut to what 32-bit counts allow."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from hpc_gnn.comm.ledger import Kind, Ledger
 from hpc_gnn.comm.runtime import MPI
+from hpc_gnn.comm.watch import alive
 from hpc_gnn.graph.graph import offsets
 
 T = TypeVar("T")
@@ -33,18 +34,18 @@ class Channel:
 
     def barrier(self) -> None:
         """Wait for all ranks, asleep after the first moment, so that a rank with long work has the cores."""
-        request, start = self.comm.Ibarrier(), time.monotonic()
-        while not request.Test():
-            if (waited := time.monotonic() - start) > 0.002:
-                time.sleep(min(0.005, waited / 20))
+        _doze([self.comm.Ibarrier()])
 
+    @alive
     def gather_all(self, value: T) -> list[T]:
         """Every rank's small value. Such control messages are not in the ledger."""
         return self.comm.allgather(value)
 
+    @alive
     def from_root(self, value: T) -> T:
         return self.comm.bcast(value)
 
+    @alive
     def sum_(self, array: Buffer, kind: Kind | None) -> None:
         """Replace `array` by its sum over the ranks."""
         if self.size > 1:
@@ -57,11 +58,13 @@ class Channel:
         """What each rank sends to sum `size` bytes in a ring, which is the least that any algorithm sends."""
         return 2 * size * (self.size - 1) // self.size
 
+    @alive
     def broadcast_(self, array: np.ndarray, kind: Kind) -> None:
         for piece in _pieces(array):
             self.comm.Bcast(piece)
         self.ledger.add(kind, array.nbytes if self.rank else 0)
 
+    @alive
     def counts_from(self, counts_to: np.ndarray) -> np.ndarray:
         """Tell each rank a number, and learn what each has for this one."""
         received = np.empty(self.size, np.int64)
@@ -92,6 +95,22 @@ class Channel:
         """All ranks' rows on rank 0, in the order of the ranks; none elsewhere."""
         return self.swap(rows, np.array([len(rows)] + [0] * (self.size - 1)), kind)[0]
 
+    def send(self, array: np.ndarray, peers: Iterable[int]) -> None:
+        """Not collective, and not in the ledger; nor is `receive`."""
+        _doze([self.comm.Isend(piece, peer) for peer in peers for piece in _pieces(array)])
 
+    def receive(self, array: np.ndarray, peer: int) -> None:
+        _doze([self.comm.Irecv(piece, peer) for piece in _pieces(array)])
+
+
+@alive
+def _doze(requests: Sequence[Any]) -> None:
+    start = time.monotonic()
+    while not MPI.Request.Testall(requests):
+        if (waited := time.monotonic() - start) > 0.002:
+            time.sleep(min(0.005, waited / 20))
+
+
+@alive
 def wait(requests: Sequence[Any]) -> None:
     MPI.Request.Waitall(requests)

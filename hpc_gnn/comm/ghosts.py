@@ -48,7 +48,8 @@ class GhostExchange:
     def finish(self) -> None:
         if self._pending is not None:
             (requests, arrived), self._pending = self._pending, None
-            wait(requests)
+            with self.channel.ledger.timing("exchanging"):
+                wait(requests)
             arrived.write_back()
 
     def _post(self, rows: Tensor, counts: np.ndarray, into: Tensor, into_counts: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """Keeping the ranks' weights equal."""
 
 import functools
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -13,7 +14,7 @@ from hpc_gnn.graph.graph import offsets
 from hpc_gnn.kernels.tuning import on_cpu
 
 BUCKET_BYTES = 1 << 20
-_HEADER = 16  # the loss and a flag, padded to a cache line
+_HEADER = 16  # the loss and three flags, padded to a cache line
 
 
 @dataclass
@@ -26,13 +27,14 @@ class FlatWeights:
     """Makes a model's parameters views of one buffer, and sums their gradients over the ranks. All is collective.
 
     On a CPU that is one Allreduce. On a GPU the host has time to spare, so a thread sums the buffer in buckets, each
-    as soon as the backward pass has filled it.
+    as soon as the backward pass has filled it. Without `summed`, each rank keeps its own gradient and header.
     """
 
-    def __init__(self, world: World, model: nn.Module) -> None:
+    def __init__(self, world: World, model: nn.Module, *, summed: bool = True) -> None:
+        self.summed, self._shapes = summed, {name: value.shape for name, value in model.named_parameters()}
         self._channel, parameters = world.gradients, list(model.parameters())
         # Each parameter starts on a cache line, as the kernels' wide loads prefer.
-        starts = offsets([-(-parameter.numel() // 16) * 16 for parameter in parameters]).tolist()
+        self._starts = starts = offsets([-(-parameter.numel() // 16) * 16 for parameter in parameters]).tolist()
         weights = torch.zeros(starts[-1])
         for parameter, start in zip(parameters, starts):
             weights[start : start + parameter.numel()] = parameter.detach().flatten()
@@ -40,7 +42,7 @@ class FlatWeights:
 
         self.weights = weights.to(parameters[0].device)
         self._buffer = self.weights.new_zeros(_HEADER + starts[-1])
-        self.loss_and_flags, self.gradient = self._buffer[:2], self._buffer[_HEADER:]
+        self.header, self.gradient = self._buffer[:4], self._buffer[_HEADER:]
         self._slots = []
         for index, (parameter, start) in enumerate(zip(parameters, starts)):
             parameter.data = self.weights[start : start + parameter.numel()].view_as(parameter)
@@ -48,12 +50,17 @@ class FlatWeights:
             hook = parameter.register_post_accumulate_grad_hook(functools.partial(self._arrived, index))
             world.resources.callback(hook.remove)
 
-        overlap = world.size > 1 and not on_cpu(self.weights)
+        overlap = summed and world.size > 1 and not on_cpu(self.weights)
         self._thread = world.resources.enter_context(ThreadPoolExecutor(1, "gradients")) if overlap else None
         self._buckets = self._cut(starts, BUCKET_BYTES if overlap else self._buffer.nbytes)
         self._sums: list[tuple[Staged, Future[None]]] = []
         self._filled: set[int] = set()  # parameters with a gradient in this step
         self._final: set[int] | None = None  # during a step's last backward pass, those that it has reached
+
+    def named(self, flat: Tensor) -> dict[str, Tensor]:
+        """Views of a buffer that is laid out like `weights`, by their parameters' names."""
+        places = zip(self._shapes.items(), self._starts)
+        return {name: flat[start : start + shape.numel()].view(shape) for (name, shape), start in places}
 
     def _cut(self, starts: list[int], size: int) -> list[_Bucket]:
         """From the last parameter to the first, as the backward pass goes. The header travels with the first."""
@@ -65,12 +72,17 @@ class FlatWeights:
                 end = index
         return buckets
 
-    def backward(self, loss: Tensor, scale: Tensor | None, *, first: bool, last: bool, flag: bool) -> None:
-        """Add one piece of a step's loss. After the `last`, `gradient` and `loss_and_flags` are the ranks' sums."""
-        if first:
-            self._filled.clear()
-            self.loss_and_flags.zero_()[1].fill_(flag)
-        self.loss_and_flags[0].add_(loss.detach())
+    def begin(self, flags: Sequence[bool]) -> None:
+        """Start a step."""
+        self._filled.clear()
+        self.header.zero_()
+        for place, flag in enumerate(flags, 1):
+            if flag:
+                self.header[place].fill_(1)
+
+    def backward(self, loss: Tensor, scale: Tensor | None, *, last: bool) -> None:
+        """Add one piece of a step's loss. After the `last`, `gradient` and `header` are the ranks' sums."""
+        self.header[0].add_(loss.detach())
         self._final = set() if last else None
         loss.backward(scale)
         if not last:
@@ -78,9 +90,13 @@ class FlatWeights:
         self._final = None
         for index in set(range(len(self._slots))) - self._filled:
             self._slots[index].zero_()
+        if self.summed and self._channel.size > 1:
+            with self._channel.ledger.timing("synchronising"):
+                self._finish_sums()
+
+    def _finish_sums(self) -> None:
         if self._thread is None:
-            if self._channel.size > 1:
-                self._sum(Staged(self._buffer))
+            self._sum(Staged(self._buffer))
         else:
             self._start_sums(set(range(len(self._slots))))
             sums, self._sums = self._sums, []

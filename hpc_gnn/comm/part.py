@@ -28,6 +28,7 @@ class Part:
             file = open_hdf5(shards, "shards")
         with file:
             self.view: str = file.attrs["view"]
+            self.directed = bool(file.attrs["directed"])
             self.bounds: np.ndarray = file["bounds"][:]
             self.nodes = int(self.bounds[-1])
             self.low, self.high = (int(bound) for bound in self.bounds[world.rank : world.rank + 2])
@@ -37,12 +38,15 @@ class Part:
             if "thin_heads" in group:
                 self._thin_heads = self.share(group["thin_heads"])
             self._edge_features = self.share(group["edge_features"]) if "edge_features" in group else None
-            halo = group["halo"][:]
+            self._weights = self.share(group["weights"]) if "weights" in group else None
+            self.halo = halo = group["halo"][:]
             if "halo_heads" in group:
                 self._halo = NodeSet(world, halo, self.nodes)
                 self._halo_heads = self.share(group["halo_heads"], host_only=True).local
 
-            width = int(file.attrs["width"])
+            self.width = width = int(file.attrs["width"])
+            if not width:
+                return
             if "features" in group:
                 table = FeatureTable([self._share_features(group["features"])], None, width)
             else:
@@ -117,9 +121,15 @@ class Part:
         """The position at which this rank's lists start, and their entries."""
         return int(self._lists.bounds[self.world.rank]), self._lists.local
 
-    def neighbours(self, positions: np.ndarray) -> np.ndarray:
-        """The nodes at these positions of the lists."""
-        return self._lists.take(positions, "structure")
+    def neighbours(self, positions: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
+        """The nodes at these positions of the lists, or `counts` from each."""
+        return self._lists.take(positions, "structure", counts)
+
+    def weights(self, positions: Any, counts: np.ndarray | None = None) -> np.ndarray | None:
+        """Of the edges there, if the shards have any. A directed graph has two columns: leaving and arriving."""
+        if self._weights is None:
+            return None
+        return self._weights.take(torch.as_tensor(positions).cpu().numpy(), "structure", counts)
 
     def edge_features(self, positions: Any) -> np.ndarray | None:
         """Those of the edges at these positions of the lists, if the shards have any."""

@@ -42,6 +42,14 @@ class Resident:
         self._lists = upload(lists, device) if 0 < lists.nbytes <= room else None
         room -= 0 if self._lists is None else lists.nbytes
 
+        self.owned: Tensor | SparseRows | None = None  # the rank's rows, if they all fit
+        if part.width:
+            self._keep_rows(room)
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)  # other streams read these
+
+    def _keep_rows(self, room: float) -> None:
+        part, device = self._part, self.device
         nodes = np.concatenate([np.arange(part.low, part.high, dtype=np.int32), part.features.resident()])
         fitting = int(room // part.features.bytes_per_row())
         if fitting < len(nodes):
@@ -52,9 +60,7 @@ class Resident:
         self._counts = (rows.ends - rows.starts).numpy() if isinstance(rows, SparseRows) else None
         self._rows = self._in_pieces(rows) if isinstance(rows, DenseRows) else _rows_to(rows, device)
         first, last = np.searchsorted(nodes, [part.low, part.high]).tolist()
-        self.owned = self._rows[first:last] if last - first == len(part) else None  # if all the rank's rows fit
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)  # other streams read these
+        self.owned = self._rows[first:last] if last - first == len(part) else None
 
     def _in_pieces(self, rows: DenseRows) -> Tensor:
         """torch keeps pinned memory once it has it, so a large table goes through a little at a time."""

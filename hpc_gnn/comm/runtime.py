@@ -1,6 +1,7 @@
 """Starting MPI."""
 
 import os
+import warnings
 
 from hpc_gnn.errors import UserError
 
@@ -9,7 +10,9 @@ if int(os.environ.get("MPI_LOCALNRANKS", "1")) > len(os.sched_getaffinity(0)):
     os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
 
 try:
-    from mpi4py import MPI
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "suspicious MPI execution")  # `World` refuses it, and names the fix
+        from mpi4py import MPI
 except (ImportError, RuntimeError):
     raise UserError("no MPI library was found. Load your site's MPI module, or run: pip install mpich") from None
 

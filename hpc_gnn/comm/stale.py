@@ -19,6 +19,10 @@ class StaleGhosts:
         self._due = False
         self.rows: Tensor | None = None
 
+    @property
+    def empty(self) -> bool:
+        return self.rows is None
+
     def next_step(self, refresh: bool) -> None:
         """Take in the rows that are under way. With `refresh`, the next `start` sends new ones. Collective."""
         self.settle()
@@ -37,7 +41,7 @@ class StaleGhosts:
             if self.rows is None:  # there are no older copies to go on with
                 self.settle()
         assert self.rows is not None
-        return torch.cat([local, self.rows])
+        return torch.cat([local, self.rows.to(local.dtype)])
 
     def finish(self) -> None:
         """Nothing is waited for."""
@@ -53,7 +57,8 @@ class SomeStaleGhosts:
     def start(self, local: Tensor | DenseRows) -> Tensor:
         rows = self.copies.rows
         assert rows is not None
-        return torch.cat([as_tensor(local), rows.index_select(0, self.places)])
+        local = as_tensor(local)
+        return torch.cat([local, rows.index_select(0, self.places).to(local.dtype)])
 
     def finish(self) -> None:
         """Nothing is waited for."""

@@ -2,6 +2,8 @@
 
 import math
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -66,6 +68,17 @@ class SharedArray:
                 self._world.resources.callback(close)
         return self
 
+    @contextmanager
+    def rewriting(self) -> Iterator[None]:
+        """For writing `local` again after `publish`. Collective."""
+        self._world.barrier()
+        yield
+        if self._world.host.size > 1:
+            self._shared.Fence()
+        if self._spread:
+            self._window.Sync()
+            self._world.barrier()
+
     def take(
         self, starts: np.ndarray, kind: Kind | None, counts: np.ndarray | None = None, out: np.ndarray | None = None
     ) -> np.ndarray:
@@ -114,7 +127,7 @@ class SharedArray:
             request = self._window.Rget([rows, len(rows), self._row], int(batch[0, _OWNER]), (0, 1, layout))
             pending.append((request, layout, batch, rows))
         for request, layout, batch, rows in pending:
-            request.Wait()
+            channel.wait([request])
             layout.Free()
             shifts = batch[:, _PLACE] - offsets(batch[:, _LENGTH])[:-1]
             out[np.arange(len(rows)) + np.repeat(shifts, batch[:, _LENGTH])] = rows

@@ -1,20 +1,23 @@
 """The ranks of a job, their hosts, and how they fail together."""
 
+import functools
 import os
 import sys
 import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from types import TracebackType
 from typing import Any, TypeVar
 
 from hpc_gnn.comm.channel import Channel
 from hpc_gnn.comm.ledger import Ledger
 from hpc_gnn.comm.runtime import MPI
+from hpc_gnn.comm.watch import Watch
 from hpc_gnn.errors import SharedError, UserError
+from hpc_gnn.launcher import check_launcher, launched
 
 T = TypeVar("T")
 
@@ -27,6 +30,8 @@ class World(Channel):
     """
 
     def __init__(self, comm: Any = None) -> None:
+        if comm is None:
+            check_launcher(MPI.get_vendor()[0], MPI.COMM_WORLD.size)
         self.resources = ExitStack()  # closed collectively, last in first out
         parent = MPI.COMM_WORLD if comm is None else comm
         super().__init__(self._own(parent.Dup()), Ledger())
@@ -38,6 +43,13 @@ class World(Channel):
         self.hosts = sum(self.gather_all(self.host.rank == 0))
         if self.hosts > 1:
             self.resources.enter_context(_progress_thread(self._own(parent.Dup())))
+        self._watch: Watch | None = None
+
+    def watch(self, limit: float) -> None:
+        """From now on, end the job if a rank is silent for `limit` seconds. Collective."""
+        if self.size > 1 and self._watch is None:
+            self._watch = Watch(self._own(self.comm.Dup()), lambda text: self._end(f"error: {text}", 1), limit)
+            self.resources.callback(self._watch.close)
 
     def _own(self, comm: Any) -> Any:
         self.resources.callback(comm.Free)
@@ -54,14 +66,19 @@ class World(Channel):
     def _abort(self, error: BaseException) -> None:
         # Where all ranks fail alike, the first one's report ends the job before the others give theirs.
         time.sleep(min(2.0, 0.5 * self.rank))
-        if isinstance(error, UserError | OSError | MemoryError):
-            print(f"error on rank {self.rank}: {str(error) or type(error).__name__}", file=sys.stderr)
-        elif not isinstance(error, KeyboardInterrupt):
-            print(f"error on rank {self.rank}:\n{''.join(traceback.format_exception(error))}", file=sys.stderr)
+        if isinstance(error, KeyboardInterrupt):
+            self._end("interrupted", 130)
+        elif isinstance(error, UserError | OSError | MemoryError):
+            self._end(f"error on rank {self.rank}: {str(error) or type(error).__name__}", 1)
+        else:
+            self._end(f"error on rank {self.rank}:\n{''.join(traceback.format_exception(error))}", 1)
+
+    def _end(self, message: str, code: int) -> None:
+        print(message, file=sys.stderr)
         sys.stdout.flush()
         sys.stderr.flush()
         time.sleep(0.1)  # for the launcher to pass the message on
-        self.comm.Abort(130 if isinstance(error, KeyboardInterrupt) else 1)
+        self.comm.Abort(code)
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -77,9 +94,25 @@ class World(Channel):
 
     def on_root(self, work: Callable[[], T]) -> T:
         """Run `work` on rank 0 while the others sleep, and give all its small result. Collective."""
-        with self.together():
+        with self._watch.excusing_root() if self._watch else nullcontext(), self.together():
             result: Any = work() if self.rank == 0 else None
         return self.from_root(result)
+
+    def write_on_root(self, writer: AbstractContextManager[Callable[[T], None]], chunks: Iterable[T]) -> None:
+        """Rank 0 opens `writer` and gives it the chunks, whose making may be collective. Collective."""
+        appenders: list[Callable[[T], None]] = []
+        with ExitStack() as stack:
+
+            def append(chunk: T) -> None:
+                with ExitStack() as failing:  # lets the writer explain an error, and clean up
+                    failing.push(stack)
+                    appenders[0](chunk)
+                    failing.pop_all()
+
+            self.on_root(lambda: appenders.append(stack.enter_context(writer)))
+            for chunk in chunks:
+                self.on_root(functools.partial(append, chunk))
+            self.on_root(stack.close)
 
     def core_share(self) -> int:
         """This rank's share of the cores that it may run on, or OMP_NUM_THREADS if that is fewer. Collective."""
@@ -108,5 +141,9 @@ def _progress_thread(comm: MPI.Intracomm) -> Iterator[None]:
         thread.join()
 
 
-def is_root() -> bool:
-    return MPI.COMM_WORLD.rank == 0
+def print_once(text: str, stream: Any) -> None:
+    """All ranks call it. The others linger, since a launcher ends the whole job as soon as one of them fails."""
+    if MPI.COMM_WORLD.rank == 0 and launched()[1] == 0:
+        print(text, file=stream, flush=True)
+    elif stream is sys.stderr and MPI.COMM_WORLD.size == 1:  # without a common world, nothing else holds them back
+        time.sleep(3)

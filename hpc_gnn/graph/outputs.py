@@ -1,5 +1,6 @@
 """Result files, written a chunk at a time. Each gets its name only once it is complete."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,9 +24,13 @@ def table_writer(path: Path) -> Iterator[Callable[[Mapping[str, np.ndarray]], No
 
                 def append(columns: Mapping[str, np.ndarray]) -> None:
                     database.register("chunk", {name: np.ascontiguousarray(column) for name, column in columns.items()})
-                    database.execute(
-                        "CREATE TABLE IF NOT EXISTS result AS FROM chunk LIMIT 0; INSERT INTO result FROM chunk"
+                    # By its values alone, a column of text could pass for an enumeration, or if empty for numbers.
+                    cells = ", ".join(
+                        f"{name}::VARCHAR AS {name}" if column.dtype == object else name
+                        for name, column in columns.items()
                     )
+                    database.execute(f"CREATE TABLE IF NOT EXISTS result AS SELECT {cells} FROM chunk LIMIT 0")
+                    database.execute(f"INSERT INTO result SELECT {cells} FROM chunk")
 
                 yield append
                 result, suffixes = database.table("result"), [suffix.lower() for suffix in path.suffixes]
@@ -38,8 +43,18 @@ def table_writer(path: Path) -> Iterator[Callable[[Mapping[str, np.ndarray]], No
 
 
 @contextmanager
-def array_writer(path: Path, shape: tuple[int, int]) -> Iterator[Callable[[np.ndarray], None]]:
-    """A float32 `.npy` file."""
+def array_writer(path: Path) -> Iterator[Callable[[np.ndarray], None]]:
+    """A float32 `.npy` file. Its header has the same length whatever the number of rows."""
     with atomic(path) as scratch, open(scratch, "wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
-        yield lambda rows: rows.astype("<f4", copy=False).tofile(file)
+        count = 0
+
+        def append(rows: np.ndarray) -> None:
+            nonlocal count
+            count += len(rows)
+            file.seek(0)
+            header = {"descr": "<f4", "fortran_order": False, "shape": (count, rows.shape[1])}
+            np.lib.format.write_array_header_1_0(file, header)
+            file.seek(0, os.SEEK_END)
+            file.write(np.ascontiguousarray(rows, "<f4").data)
+
+        yield append

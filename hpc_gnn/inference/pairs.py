@@ -1,43 +1,62 @@
-"""Scoring pairs where their sources' embeddings lie."""
-
-from collections.abc import Callable
+"""Scoring any pairs on any rank."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hpc_gnn.comm.part import Part
+from hpc_gnn.comm.staging import upload
+from hpc_gnn.comm.windows import SharedArray
+from hpc_gnn.kernels.linear import as_tensor
 from hpc_gnn.kernels.rows import DenseRows
-from hpc_gnn.sampling.draw import NO_NODES, HostDraw
-from hpc_gnn.sampling.hops import Hops, to_owners
-from hpc_gnn.sampling.sampler import Picks
+from hpc_gnn.models.decoder import MlpDecoder
+from hpc_gnn.sampling.draw import NO_NODES, relabel
+from hpc_gnn.sampling.overlap import overlaps
 
-CHUNK_PAIRS = 1 << 14
-NO_PAIRS = np.empty((0, 2), np.int32)
+CHUNK_PAIRS = 1 << 18  # whose rows and lists are fetched together
+_PIECE_VALUES = 1 << 19  # that the decoder takes at once on a CPU, so that they stay in its cache
 
 
 class PairScorer:
-    """Deals out rank 0's [pairs, 2] original ids; the other ranks pass `NO_PAIRS`. All methods are collective."""
+    """Holds the embeddings in a window, each with its owner. Creation and `publish` are collective; the rest is not."""
 
-    def __init__(self, part: Part, pairs: np.ndarray) -> None:
-        self._part, world = part, part.world
-        pairs = part.renumber(pairs)
-        self._order = np.argsort(pairs[:, 0])
-        pairs = pairs[self._order]
-        self._pairs, _ = world.swap(pairs, np.diff(np.searchsorted(pairs[:, 0], part.bounds)), "structure")
-        self._chunks = max(1, *world.gather_all(-(-len(self._pairs) // CHUNK_PAIRS)))
+    def __init__(self, part: Part, decoder: MlpDecoder, width: int, device: torch.device) -> None:
+        self.part, self.decoder, self.device = part, decoder, device
+        self.table = SharedArray(part.world, (len(part), width), np.float32).publish()
+
+    def publish(self, embeddings: Tensor) -> None:
+        with self.table.rewriting():
+            torch.from_numpy(self.table.local).copy_(embeddings)
+
+    def rows(self, nodes: np.ndarray) -> Tensor:
+        return upload(self.table.take(nodes, "activations"), self.device)
+
+    def overlaps(self, pairs: np.ndarray) -> np.ndarray:
+        return np.concatenate([overlaps(self.part, chunk) for chunk in _chunks(pairs)])
+
+    def logits(self, pairs: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+        """For [pairs, 2] of nodes, whose overlaps may be `known` already."""
+        if self.decoder.reads_overlaps and known is None:
+            return np.concatenate([self._logits(chunk, overlaps(self.part, chunk)) for chunk in _chunks(pairs)])
+        tables = [None] * len(_chunks(pairs)) if known is None else _chunks(known)
+        return np.concatenate([self._logits(chunk, table) for chunk, table in zip(_chunks(pairs), tables)])
 
     @torch.no_grad()
-    def score(self, embeddings: Tensor, decoder: Callable[[Tensor, Tensor], Tensor]) -> np.ndarray:
-        """On rank 0, the logits in the order given; elsewhere nothing."""
-        part, pieces = self._part, []
-        draw = HostDraw(part, embeddings.device)
-        hops = Hops(draw, to_owners(draw, part.world))
-        for chunk in np.array_split(self._pairs, self._chunks):
-            ends = hops.number(NO_NODES, chunk.T.ravel())
-            local = DenseRows(embeddings, torch.from_numpy(ends.local - part.low).to(embeddings.device))
-            rows = Picks(ends.labels, ends.exchange).of(local)
-            pieces.append(decoder(rows[: len(chunk)], rows[len(chunk) :]).cpu().numpy())
-        scores = np.empty(len(self._order), np.float32)
-        scores[self._order] = part.world.to_root(np.concatenate(pieces), "activations")
-        return scores
+    def _logits(self, pairs: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+        sources, targets = (self._distinct_rows(ends) for ends in pairs.T)
+        sources = DenseRows(self.decoder.as_sources(sources.table), sources.index)
+        table, out = None if known is None else upload(known, self.device), torch.empty(len(pairs), device=self.device)
+        step = CHUNK_PAIRS if self.device.type == "cuda" else max(1024, _PIECE_VALUES // sources.shape[1])
+        for first in range(0, len(pairs), step):
+            piece = slice(first, first + step)
+            products = as_tensor(sources[piece]).mul_(as_tensor(targets[piece]))
+            out[piece] = self.decoder(products, None if table is None else table[piece])
+        return out.cpu().numpy()
+
+    def _distinct_rows(self, nodes: np.ndarray) -> DenseRows:
+        distinct, labels = relabel(NO_NODES, np.ascontiguousarray(nodes, np.int32), self.part.nodes)
+        return DenseRows(self.rows(distinct), upload(labels, self.device))
+
+
+def _chunks(rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, max(1, -(-len(rows) // CHUNK_PAIRS)))

@@ -33,9 +33,11 @@ class Unactivated(NamedTuple):
 
 
 def drop_inputs(x: Rows, ids: Tensor, dropout: Dropout) -> Rows:
-    """Dropout on features, which need no gradient."""
+    """Dropout without an activation."""
     if not dropout.threshold:
         return x
+    if isinstance(x, Tensor) and x.requires_grad:
+        return x * primitives.activate(torch.ones_like(x), 0.0, ids, dropout)
     if isinstance(x, SparseRows):
         return primitives.drop_entries(x, ids, dropout)
     return primitives.activate(

@@ -67,13 +67,13 @@ class _Sum(torch.autograd.Function):
         base: Tensor | None, bias: Tensor | None,
     ) -> Tensor:  # fmt: skip
         assert lookup is None or not table.requires_grad, "rows of a table are inputs, and get no gradient"
-        ctx.lists, ctx.scales, ctx.beside = block.adjacency, scales, beside
+        ctx.lists, ctx.weights, ctx.scales, ctx.beside = block.adjacency, block.weights, scales, beside
         x = table if lookup is None else DenseRows(table, lookup)
         count, width = block.adjacency.destinations, table.shape[1]
         out = table.new_empty(count, 2 * width if beside else width)
         if beside:
             primitives.copy_rows(x[:count], out[:, :width])
-        terms = {"scales": scales, "base": base, "bias": bias}
+        terms = {"weights": block.weights, "scales": scales, "base": base, "bias": bias}
         overlapped(block, lambda rows: sum_lists(block.adjacency, x, out[:, -width:], rows=rows, **terms))
         return out
 
@@ -84,7 +84,9 @@ class _Sum(torch.autograd.Function):
         table = None
         if ctx.needs_input_grad[1]:
             table = grad.new_empty(ctx.lists.sources, summed.shape[1])
-            sum_lists(ctx.lists.transposed[0], summed, table, scales=ctx.scales.transposed(), base=own)
+            turned, entries = ctx.lists.transposed
+            weights = None if ctx.weights is None else ctx.weights[entries]
+            sum_lists(turned, summed, table, weights=weights, scales=ctx.scales.transposed(), base=own)
         base, bias = ctx.needs_input_grad[5:]
         return None, table, None, None, None, grad if base else None, column_sums(grad) if bias else None
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, TypeVar, cast
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -49,12 +49,30 @@ class Adjacency:
         indices.scatter_(0, indptr[:-1], own[:-1].int())
         return replace(self, indptr=indptr, indices=indices)
 
+    def only(self, entries: Tensor) -> "Adjacency":
+        """The lists of the given entries, which ascend."""
+        return replace(self, indptr=torch.searchsorted(entries, self.indptr), indices=self.indices[entries])
+
+    def relative(self, weights: Tensor) -> Tensor:
+        """[entries, 1] of weights, each divided by its list's mean."""
+        entries = torch.arange(len(weights), dtype=torch.int32, device=weights.device)
+        sums = primitives.gather_sum(
+            self.indptr[:-1], self.indptr[1:], entries, weights, weights.new_empty(self.destinations, 1)
+        )
+        return weights * (self.counts[:, None] / sums).repeat_interleave(self.counts, 0, output_size=len(weights))
+
     @cached_property
     def interior_and_boundary(self) -> tuple[Tensor, Tensor]:
         """The destinations without a ghost among their neighbours, and the others."""
         seen = torch.cat([self.indptr[:1], (self.indices >= self.sources - self.ghosts).cumsum(0)])
         interior = seen[self.indptr].diff() == 0
         return interior.nonzero()[:, 0].int(), (~interior).nonzero()[:, 0].int()
+
+
+class Side(NamedTuple):
+    adjacency: Adjacency
+    weights: Tensor
+    edge_features: Tensor | None
 
 
 class Exchange(Protocol):
@@ -77,6 +95,14 @@ class Block:
     exchange: Exchange | None = None
     edge_features: Tensor | None = None  # a row for each of `adjacency.indices`
     key: int = 0  # for this layer's dropout in this step
+    weights: Tensor | None = None  # [entries, 1], with a mean of 1 in each list
+    sides: tuple["Side", ...] = ()  # of a directed graph: the arcs that leave the destinations, and those that arrive
+    ratios: Tensor | None = None
+
+    def by_direction(self) -> list["Block"]:
+        """For rows that have been exchanged already."""
+        ratios = self.unsampled_ratios()
+        return [replace(self, exchange=None, ratios=ratios, **side._asdict()) for side in self.sides]
 
     def destination_rows(self, x: AnyRows) -> AnyRows:
         """The first rows of `x`. A slice that keeps all is avoided, as its gradient would cost a copy."""
@@ -84,4 +110,6 @@ class Block:
 
     def unsampled_ratios(self) -> Tensor:
         """What scales the sum over a sampled or thinned list up to the whole list's length."""
+        if self.ratios is not None:
+            return self.ratios
         return self.destination_rows(self.degrees) / self.adjacency.counts.clamp(min=1)

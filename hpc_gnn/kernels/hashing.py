@@ -65,6 +65,17 @@ def uniform_integers(key: int, values: Int64s, bound: int) -> np.ndarray:
 
 
 @kernel()
+def uniform_rows(key: int, values: Int64s, width: int, bound: float) -> np.ndarray:
+    """A row of numbers between -bound and bound for each of `values`."""
+    result = np.empty((len(values), width), np.float32)
+    for i in range(len(values)):
+        stream = mix(key, values[i])
+        for column in range(width):
+            result[i, column] = (mix32(stream, column) * 2.0**-31 - 1) * bound
+    return result
+
+
+@kernel()
 def shuffled(key: int, size: int, start: int, stop: int) -> np.ndarray:
     """Entries `start` to `stop` of a random permutation of range(size), which is never stored.
 

@@ -25,8 +25,10 @@ class Gcn(Layer):
         return projected_or_plain(x, project, self.weight)
 
     def combine(self, block: Block, x: Rows, messages: Messages) -> Tensor:
-        norms = (block.degrees + 1).rsqrt()
-        own = block.destination_rows(norms)
-        return projected_sum(
-            block, messages, Scales(norms, own * block.unsampled_ratios(), own * own), self.weight, self.bias
-        )
+        return projected_sum(block, messages, normalised(block), self.weight, self.bias)
+
+
+def normalised(block: Block) -> Scales:
+    norms = (block.degrees + 1).rsqrt()
+    own = block.destination_rows(norms)
+    return Scales(norms, own * block.unsampled_ratios(), own * own)

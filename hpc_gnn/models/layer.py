@@ -33,12 +33,14 @@ class Shape(NamedTuple):
     heads: int = 1
     edge_inputs: int = 0
     attention_dropout: float = 0.0
+    projects: bool = False  # whether it needs weights even if it could do without
 
 
 class Layer(nn.Module):
     """A layer has two stages, so that a node's owner computes its message once, however many blocks use it."""
 
     needs_source_degrees = needs_dense_inputs = holds_a_row_per_edge = False
+    is_linear = False  # no activation follows it
     reads_inputs_once = False  # in `projected_or_plain` and nowhere else, so that they may come `Unactivated`
 
     def __init__(self, shape: Shape) -> None:

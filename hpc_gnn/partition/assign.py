@@ -17,7 +17,9 @@ def assign_nodes(adjacency: sparse.csr_array, parts: int, partitioner: str) -> n
         raise UserError(f"the graph has {nodes} nodes, too few for {parts} ranks. Use at most {nodes}.")
     if parts == 1:
         return np.zeros(nodes, np.int32)
-    return {"metis": _metis, "louvain": _louvain, "random": _random}[partitioner](adjacency, parts)
+    return {"metis": _metis, "louvain": _louvain, "random": _random, "clusters": _clusters}[partitioner](
+        adjacency, parts
+    )
 
 
 def _louvain(adjacency: sparse.csr_array, parts: int) -> np.ndarray:
@@ -36,6 +38,12 @@ def cache_sized_communities(adjacency: sparse.csr_array) -> np.ndarray:
 
 def _random(adjacency: sparse.csr_array, parts: int) -> np.ndarray:
     return (np.random.default_rng(0).permutation(adjacency.shape[0]) % parts).astype(np.int32)
+
+
+def _clusters(adjacency: sparse.csr_array, parts: int) -> np.ndarray:
+    """Many small METIS clusters, dealt at random, as SuperTMA does."""
+    count = max(parts, min(64 * parts, adjacency.shape[0] // 16))
+    return (np.random.default_rng(0).permutation(count) % parts).astype(np.int32)[_metis(adjacency, count)]
 
 
 def _metis(adjacency: sparse.csr_array, parts: int) -> np.ndarray:

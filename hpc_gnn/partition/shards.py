@@ -16,8 +16,10 @@ from scipy import sparse
 from hpc_gnn.config import View
 from hpc_gnn.files import create_hdf5, open_hdf5
 from hpc_gnn.graph.features import dense_chunks
-from hpc_gnn.graph.graph import Graph, adjacency, offsets, pair_keys
+from hpc_gnn.graph.graph import Graph, adjacency, canonical_edges, offsets
+from hpc_gnn.graph.split import first_target
 from hpc_gnn.partition.assign import assign_nodes, cache_sized_communities, node_weights
+from hpc_gnn.partition.lists import EdgeValues, ListWriter
 from hpc_gnn.partition.sparsify import sparsify
 
 # The columns of a head, the record that leads to a node's list. START counts through all parts' `lists`.
@@ -30,16 +32,19 @@ class Cut:
 
     parts: int
     view: View
-    alpha: float = 0.0
+    alpha: float | str = 0.0
     seed: int = 0
     partitioner: str = "metis"
     edge_features: bool = False
+    edge_weights: bool = False
+    thin_weights: bool = False
     clustered: bool = False  # whether a part numbers its nodes by community, so that neighbours lie close in memory
 
 
 def write_shards(graph: Graph, cut: Cut, path: Path) -> None:
     """Cut a graph that holds only the edges which may pass messages."""
-    matrix = adjacency(graph.nodes, graph.edges)
+    matrix = adjacency(graph.nodes, canonical_edges(*graph.edges.T) if graph.directed else graph.edges)
+    values = EdgeValues(graph, cut.edge_weights and graph.weights is not None)
     part_of = assign_nodes(matrix, cut.parts, cut.partitioner)
     original = np.lexsort([*([cache_sized_communities(matrix)] if cut.clustered else []), part_of]).astype(np.int32)
     bounds = offsets(np.bincount(part_of, minlength=cut.parts))
@@ -49,25 +54,39 @@ def write_shards(graph: Graph, cut: Cut, path: Path) -> None:
     thinned = None
     if cut.view == "sparsified":
         rngs = np.random.default_rng(cut.seed).spawn(cut.parts)
-        pieces = [sparsify(matrix[owned], owned, cut.alpha, rng) for owned, rng in zip(members, rngs)]
+        weigh = (lambda *ends: values.weights(*ends).sum(1)) if values.weighted else None
+        pieces = [sparsify(matrix[owned], owned, cut.alpha, rng, weigh) for owned, rng in zip(members, rngs)]
         thinned = sparse.vstack(pieces, format="csr")[renumbered]
 
     with create_hdf5(path, "shards") as file:
-        file.attrs.update(view=cut.view, width=graph.features.shape[1])  # type: ignore[union-attr]
+        file.attrs.update(
+            view=cut.view, width=0 if graph.features is None else graph.features.shape[1], directed=graph.directed
+        )
         file.update({"bounds": bounds, "renumbered": renumbered})
         # Long lists make a node a likely neighbour, so these rows are the ones most worth caching.
         reach = np.diff((matrix if thinned is None else thinned).indptr)
         file["hot"] = renumbered[np.argsort(-reach, kind="stable")]
         groups = [file.create_group(f"parts/{part}") for part in range(cut.parts)]
-        writer = _ListWriter(matrix, thinned, part_of, renumbered, cut.view, graph if cut.edge_features else None)
+        writer = ListWriter(
+            matrix,
+            thinned,
+            part_of,
+            renumbered,
+            cut.view,
+            values,
+            cut.thin_weights,
+            cut.edge_features and graph.edge_features is not None,
+        )
         parts = [writer.write(group, part, owned) for part, (group, owned) in enumerate(zip(groups, members))]
-        _write_features(groups, graph.features, members, part_of)
+        if graph.features is not None:
+            _write_features(groups, graph.features, members, part_of)
         for group, part in zip(groups, parts):
             part["bytes"] = sum(dataset.nbytes for dataset in group.values())
         loads = np.bincount(part_of, node_weights(matrix))
         summary = {
             "nodes": graph.nodes,
             "edges": len(graph.edges),
+            "first_target": first_target(graph),
             "cut_edges": sum(part["cut_edges"] for part in parts) // 2,
             "balance": float(loads.max() * cut.parts / loads.sum()),
             "kept_share": None if thinned is None else thinned.nnz / max(1, matrix.nnz),
@@ -79,67 +98,6 @@ def write_shards(graph: Graph, cut: Cut, path: Path) -> None:
 def read_summary(path: Path) -> dict[str, Any]:
     with open_hdf5(path, "shards") as file:
         return json.loads(file["summary"][()])
-
-
-@dataclass
-class _ListWriter:
-    """Writes each part's neighbour lists and heads. The matrices are in the original numbering."""
-
-    matrix: sparse.csr_array
-    thinned: sparse.csr_array | None
-    part_of: np.ndarray
-    renumbered: np.ndarray
-    view: View
-    with_edge_features: Graph | None
-    written: int = 0
-
-    def write(self, group: h5py.Group, part: int, owned: np.ndarray) -> dict[str, int]:
-        pieces: list[np.ndarray] = []
-        keys: list[np.ndarray] = []
-        graph = self.with_edge_features
-
-        def add(lists: sparse.csr_array, nodes: np.ndarray) -> np.ndarray:
-            lists.sort_indices()
-            starts = lists.indptr.astype(np.int64) + self.written
-            self.written += lists.nnz
-            pieces.append(self.renumbered[lists.indices])
-            if graph is not None:
-                keys.append(pair_keys(nodes.repeat(np.diff(starts)), lists.indices))
-            degrees = self.matrix.indptr[nodes + 1] - self.matrix.indptr[nodes]
-            return np.stack([starts[:-1], np.diff(starts), degrees, nodes], axis=1)
-
-        full = self.matrix[owned]
-        crosses = self.part_of[full.indices] != part
-        group["heads"] = add(full, owned)
-        if self.view == "nothing":
-            group["thin_heads"] = add(_only(full, ~crosses), owned)
-        if self.thinned is not None:
-            lists = self.thinned[owned]
-            group["thin_heads"] = add(lists, owned)
-            group["thin_weights"] = lists.data
-
-        halo = np.empty(0, np.intp)
-        if self.view not in ("nothing", "owners"):
-            halo = np.flatnonzero(np.bincount(full.indices[crosses]))
-            halo = halo[np.argsort(self.renumbered[halo])]
-        group["halo"] = self.renumbered[halo]
-        if self.view in ("one hop", "sparsified"):
-            # A halo node's list: its cut edges into this part, and whatever its owner shows of the rest.
-            inwards = _only(full, crosses).T.tocsr()[halo]
-            shape = len(halo), len(self.part_of)
-            lists = sparse.csr_array((inwards.data, owned[inwards.indices], inwards.indptr), shape=shape)
-            group["halo_heads"] = add(lists if self.thinned is None else lists + self.thinned[halo], halo)
-        group["lists"] = np.concatenate(pieces)
-        if graph is not None and graph.edge_features is not None:
-            edges = np.searchsorted(pair_keys(*graph.edges.T), np.concatenate(keys))
-            group["edge_features"] = graph.edge_features[edges].astype(np.float32, copy=False)
-        return {"nodes": len(owned), "list_entries": int(full.nnz), "cut_edges": int(crosses.sum()), "halo": len(halo)}
-
-
-def _only(lists: sparse.csr_array, keep: np.ndarray) -> sparse.csr_array:
-    kept = sparse.csr_array((keep, lists.indices, lists.indptr), shape=lists.shape, copy=True)
-    kept.eliminate_zeros()
-    return kept
 
 
 def _write_features(groups: list[h5py.Group], features: Any, members: list[np.ndarray], part_of: np.ndarray) -> None:

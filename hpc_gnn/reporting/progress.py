@@ -39,10 +39,10 @@ class Progress:
             print(text, flush=True)
 
     @contextmanager
-    def training(self, last_step: int, steps_per_epoch: int, max_time: float, unit: str) -> Iterator[None]:
+    def training(self, first: int, last_step: int, steps_per_epoch: int, max_time: float, unit: str) -> Iterator[None]:
         self._last, self._steps, self._max_time, self._unit = last_step, steps_per_epoch, max_time, unit
         self._start = self._line_time = time.monotonic()
-        self._line_step = self._items = 0
+        self._line_step, self._items = first, 0
         with ExitStack() as stack:
             if not self._silent and _on_terminal():
                 from rich import console, progress

@@ -1,6 +1,6 @@
 """Results as plain text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,13 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
 
 
-def metrics_table(result: Record) -> str:
-    rows = [[role, *(f"{value:.4f}" for value in result[role].values())] for role in ("valid", "test")]
-    return table([["", *result["test"]], *rows])
+def metrics_table(result: Record, names: Iterable[str] = ("valid", "test"), title: str = "") -> str:
+    columns = list(result[next(iter(names))])
+    rows = [
+        [name, *(f"{result[name][column]:.4f}" if column in result[name] else "" for column in columns)]
+        for name in names
+    ]
+    return table([[title, *columns], *rows])
 
 
 def shards_line(summary: Record, path: Path) -> str:
@@ -64,6 +68,7 @@ def closing(result: Record, folder: Path) -> str:
     return "\n".join([
         "",
         metrics_table(result),
+        *(["", metrics_table(result["comparison"], result["comparison"], "on the test set")] if "comparison" in result else []),
         "",
         f"best     epoch {result['best_epoch']} of {result['epochs']}, step {result['best_step']:,}"
         + _STOPS[result["stopped_by"]],
@@ -74,8 +79,43 @@ def closing(result: Record, folder: Path) -> str:
     ])  # fmt: skip
 
 
+def site_lines(report: Record) -> str:
+    def step(error: float | str | None) -> str:
+        return "-" if error is None else "failed" if isinstance(error, str) else f"{error:.0e}"
+
+    rows = [
+        [str(number), rank["host"], str(rank["cores"]), str(rank["threads"]), size(rank["shared_memory_bytes"]),
+         rank["device"], step(rank["step_error"])]
+        for number, rank in enumerate(report["ranks"])
+    ]  # fmt: skip
+    lines = [
+        f"{report['mpi']}: {counted(len(rows), 'rank')} on {counted(report['hosts'], 'host')}",
+        table([["rank", "host", "cores", "threads", "free /dev/shm", "device", "GPU step's error"], *rows]),
+        f"windows    {'read correctly' if report['windows_work'] else 'read wrongly'}",
+    ]
+    if report.get("get_seconds") is not None:
+        lines.append(f"RMA        {report['get_seconds'] * 1e6:,.0f} microseconds for a Get")
+        latency, speed = report["allreduce_seconds"] * 1e6, size(report["allreduce_bytes_per_second"])
+        lines.append(f"Allreduce  {latency:,.0f} microseconds for one number, {speed}/s for 1 MB")
+    lines += [f"{kind}: {text}" for kind in ("warning", "problem") for text in report[f"{kind}s"]]
+    return "\n".join(lines)
+
+
 def graph_lines(description: Record) -> str:
     def shown(value: Any) -> str:
-        return f"{value:,}" if isinstance(value, int) else f"{value:.4g}" if isinstance(value, float) else str(value)
+        return (
+            "yes"
+            if value is True
+            else f"{value:,}"
+            if isinstance(value, int)
+            else f"{value:.4g}"
+            if isinstance(value, float)
+            else str(value)
+        )
 
-    return table([[name.replace("_", " "), shown(value)] for name, value in description.items() if value is not None])
+    rows = [
+        [name.replace("_", " "), shown(value)]
+        for name, value in description.items()
+        if name != "notes" and value is not None and value is not False
+    ]
+    return "\n".join([*description["notes"], table(rows)])

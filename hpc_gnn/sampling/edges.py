@@ -1,4 +1,4 @@
-"""Batches of training edges, each with a negative. An epoch visits each edge once in each direction."""
+"""Batches of training edges. An epoch visits each once in each direction, or each arc of a directed graph once."""
 
 from typing import NamedTuple
 
@@ -6,40 +6,47 @@ import numpy as np
 
 from hpc_gnn.comm.part import Part
 from hpc_gnn.errors import SharedError
-from hpc_gnn.kernels.hashing import derive_key, uniform_integers
 from hpc_gnn.partition.shards import COUNT, START
 from hpc_gnn.sampling.draw import HiddenEdges
 from hpc_gnn.sampling.order import Epochs
 
 
 class EdgeBatch(NamedTuple):
-    triples: np.ndarray  # [3, edges]: this rank's sources, their targets, and the negatives' targets
+    sources: np.ndarray  # of this rank's share
+    targets: np.ndarray
+    names: np.ndarray  # a number for each, from which its negatives are drawn
     hidden: HiddenEdges
     total: int  # edges in all ranks' batches
 
 
 class LocalEdges:
-    """Each rank walks the edges that leave its own nodes. Creation is collective."""
+    """Each rank walks the edges that leave its own nodes. Creation is collective.
 
-    def __init__(self, part: Part, batch_size: int, negatives: str, seed: int) -> None:
-        self._part, self._seed = part, seed
-        self._range = (0, part.nodes) if negatives == "global" else (part.low, part.high)
-        counts = part.world.gather_all(int(part.own_heads[:, COUNT].sum()))
+    With `tell_owners`, so is `batch`: the owner of a target, which is to embed it, hides the edge as well.
+    """
+
+    def __init__(self, part: Part, total_batch: int, seed: int, *, tell_owners: bool = False) -> None:
+        self._part, self._tell_owners, heads = part, tell_owners, part.own_heads
+        self._starts, count = np.ascontiguousarray(heads[:, START]), int(heads[:, COUNT].sum())
+        self._leaving = None
+        if part.directed:
+            self._leaving = np.flatnonzero(part.weights(self._starts, heads[:, COUNT])[:, 0])  # type: ignore[index]
+        counts = part.world.gather_all(count if self._leaving is None else len(self._leaving))
         if not any(counts):
             raise SharedError("no training edge lies inside a part. Use fewer ranks or another --method.")
-        self.epochs = Epochs(counts, batch_size * part.world.size, seed)
+        self.epochs = Epochs(counts, total_batch, seed)
 
     def batch(self, step: int) -> EdgeBatch:
-        part = self._part
-        starts = part.own_heads[:, START]
-        positions = self.epochs.items(step, part.world.rank) + starts[:1]
-        sources = (part.low + np.searchsorted(starts, positions, "right") - 1).astype(np.int32)
-        targets = part.neighbours(positions)
-        low, high = self._range
-        negatives = low + uniform_integers(derive_key(self._seed, "negatives", step), positions, high - low)
-        return EdgeBatch(
-            np.stack([sources, targets, negatives]), HiddenEdges(sources, targets), self.epochs.total(step)
-        )
+        part, items = self._part, self.epochs.items(step, self._part.world.rank)
+        positions = (items if self._leaving is None else self._leaving[items]) + self._starts[:1]
+        sources = (part.low + np.searchsorted(self._starts, positions, "right") - 1).astype(np.int32)
+        hidden = pairs = np.stack([sources, targets := part.neighbours(positions)], axis=1)
+        if self._tell_owners:
+            cut = pairs[~part.owns(targets)]
+            cut = cut[np.argsort(cut[:, 1], kind="stable")]
+            told, _ = part.world.prefetch.swap(cut, np.diff(np.searchsorted(cut[:, 1], part.bounds)), "structure")
+            hidden = np.concatenate([pairs, told])
+        return EdgeBatch(sources, targets, positions, HiddenEdges(*hidden.T), self.epochs.total(step))
 
 
 class SharedEdges:
@@ -48,14 +55,13 @@ class SharedEdges:
     `edges` is this rank's run of the training edges, in original ids and order. Creation is collective.
     """
 
-    def __init__(self, part: Part, edges: np.ndarray, batch_size: int, seed: int) -> None:
-        self._part, self._seed, self._edges = part, seed, part.share(edges)
-        self.epochs = Epochs([2 * int(self._edges.bounds[-1])], batch_size * part.world.size, seed)
+    def __init__(self, part: Part, edges: np.ndarray, total_batch: int, seed: int) -> None:
+        self._part, self._edges, self._ways = part, part.share(edges), 1 if part.directed else 2
+        self.epochs = Epochs([self._ways * int(self._edges.bounds[-1])], total_batch, seed)
 
     def batch(self, step: int) -> EdgeBatch:
         part, items = self._part, self.epochs.items(step)
-        pairs = part.renumber(self._edges.take(items // 2, "structure"))
-        sources, targets = np.where(items % 2, pairs.T[::-1], pairs.T)
+        pairs = part.renumber(self._edges.take(items // self._ways, "structure"))
+        sources, targets = np.where(items % self._ways, pairs.T[::-1], pairs.T)
         own = part.owns(sources)
-        negatives = part.renumber(uniform_integers(derive_key(self._seed, "negatives", step), items[own], part.nodes))
-        return EdgeBatch(np.stack([sources[own], targets[own], negatives]), HiddenEdges(sources, targets), len(items))
+        return EdgeBatch(sources[own], targets[own], items[own], HiddenEdges(sources, targets), len(items))

@@ -10,9 +10,12 @@ from torch import Tensor
 from hpc_gnn.comm.channel import Channel
 from hpc_gnn.comm.ghosts import GhostExchange
 from hpc_gnn.comm.staging import upload
-from hpc_gnn.kernels.block import Adjacency, Block, Exchange
+from hpc_gnn.kernels.block import Adjacency, Block, Exchange, Side
+from hpc_gnn.kernels.linear import as_tensor
+from hpc_gnn.kernels.rows import DenseRows
 from hpc_gnn.partition.shards import DEGREE, ORIGINAL
 from hpc_gnn.sampling.draw import NOTHING_HIDDEN, HiddenEdges, HostDraw, relabel
+from hpc_gnn.sampling.walks import most_visited
 
 # From a block's owned nodes, its ghosts and their counts by owner, to its local nodes and its exchange.
 Connect = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, Exchange]]
@@ -28,6 +31,23 @@ def to_owners(draw: HostDraw, planning: Channel) -> Connect:
         return local, GhostExchange(draw.part.world.ghosts, len(local), counts, wanted, requested_counts)
 
     return connect
+
+
+@dataclass
+class Picks:
+    """Finds the rows of mentioned nodes, which may repeat and may live on other ranks."""
+
+    labels: Tensor
+    exchange: Exchange | None = None
+
+    def of(self, local: Tensor | DenseRows) -> Tensor:
+        """A row per mention, given the local nodes' rows. Collective if there is an exchange."""
+        if self.exchange is not None:
+            local = self.exchange.start(local)
+            self.exchange.finish()
+        if isinstance(local, DenseRows):
+            return as_tensor(local[self.labels])
+        return local.float().index_select(0, self.labels)  # in fp32, since the gradient sums a hub's many mentions
 
 
 class Sources(NamedTuple):
@@ -49,6 +69,7 @@ class Hops:
     draw: HostDraw
     connect: Connect | None
     describe_sources: bool = True  # whether blocks need the ids and degrees of all sources
+    visited: int = 0  # if not 0, a list is that many nodes which random walks visit most
 
     def number(self, known: np.ndarray, mentioned: np.ndarray | Tensor) -> Sources:
         """Give rows to the `known` nodes, in their order, and then to the `mentioned` ones."""
@@ -74,7 +95,12 @@ class Hops:
         part, device = self.draw.part, self.draw.device
         read_heads = part.heads if self.connect is None else part.full_heads
         heads, lost = read_heads(nodes), hidden.counts(nodes)
-        drawn = self.draw.draw(nodes, heads, lost, hidden, fanout, key)
+        weights: np.ndarray | None
+        if self.visited:
+            drawn, weights = most_visited(part, read_heads, nodes, heads[:, ORIGINAL], self.visited, key, hidden)
+        else:
+            drawn = self.draw.draw(nodes, heads, lost, hidden, fanout, key)
+            weights = part.weights(drawn.positions)
         sources = self.number(nodes, drawn.neighbours)
         if self.describe_sources:
             others = np.concatenate([sources.local[len(nodes) :], sources.ghosts])
@@ -86,4 +112,15 @@ class Hops:
         ids, degrees = heads[:, ORIGINAL].astype(np.int32), (heads[:, DEGREE] - lost).astype(np.float32)
         features = part.edge_features(drawn.positions)
         edge_features = None if features is None else upload(features, device)
-        return Block(lists, upload(ids, device), upload(degrees, device), sources.exchange, edge_features, key), sources
+        block = Block(lists, upload(ids, device), upload(degrees, device), sources.exchange, edge_features, key)
+        if weights is not None and part.directed:
+            block.sides = tuple(_side(block, column) for column in upload(weights, device).T)
+        elif weights is not None:
+            block.weights = lists.relative(upload(weights, device))
+        return block, sources
+
+
+def _side(block: Block, weights: Tensor) -> Side:
+    entries = weights.nonzero()[:, 0]
+    lists, features = block.adjacency.only(entries), block.edge_features
+    return Side(lists, lists.relative(weights[entries, None]), None if features is None else features[entries])

@@ -27,7 +27,7 @@ class AllNodes:
 class RandomNodes:
     """All ranks draw the batch that one machine would, and each takes the nodes that it owns."""
 
-    def __init__(self, part: Part, nodes: np.ndarray, batch_size: int, seed: int) -> None:
+    def __init__(self, part: Part, nodes: np.ndarray, total_batch: int, seed: int) -> None:
         self._part = part
         # Each rank keeps the training nodes of one range of original ids, so that together they are in that order.
         ids = part.original[nodes - part.low]
@@ -35,7 +35,7 @@ class RandomNodes:
         rows = np.stack([ids[order], nodes[order]], axis=1)
         rows, _ = part.world.swap(rows, np.diff(np.searchsorted(rows[:, 0], part.bounds)), "structure")
         self._nodes = part.share(rows[np.argsort(rows[:, 0]), 1].astype(np.int32))
-        self.epochs = Epochs([int(self._nodes.bounds[-1])], batch_size * part.world.size, seed)
+        self.epochs = Epochs([int(self._nodes.bounds[-1])], total_batch, seed)
 
     def batch(self, step: int) -> np.ndarray:
         nodes = self._nodes.take(self.epochs.items(step), "structure")
@@ -45,11 +45,13 @@ class RandomNodes:
 class ClusteredNodes:
     """Each rank walks the communities of its part in random order, so that a batch's nodes share neighbours."""
 
-    def __init__(self, part: Part, nodes: np.ndarray, batch_size: int, seed: int) -> None:
+    def __init__(self, part: Part, nodes: np.ndarray, total_batch: int, seed: int) -> None:
         self._rank = part.world.rank
-        self.epochs = Epochs(part.world.gather_all(len(nodes)), batch_size * part.world.size, seed)
+        self.epochs = Epochs(part.world.gather_all(len(nodes)), total_batch, seed)
         weights = np.bincount(nodes - part.low, minlength=len(part))
-        clusters = communities(_inner_adjacency(part), weights, max(1, batch_size // CLUSTERS_PER_BATCH))
+        clusters = communities(
+            _inner_adjacency(part), weights, max(1, total_batch // part.world.size // CLUSTERS_PER_BATCH)
+        )
         clusters = np.unique(clusters[nodes - part.low], return_inverse=True)[1]
         self._nodes, self._sizes = nodes[np.argsort(clusters, kind="stable")], np.bincount(clusters)
         self._starts, self._key = offsets(self._sizes), 0

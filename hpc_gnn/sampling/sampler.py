@@ -1,6 +1,6 @@
 """From the nodes that a batch names to the blocks and inputs that embed them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -8,37 +8,24 @@ import numpy as np
 from torch import Tensor
 
 from hpc_gnn.comm.staging import upload
-from hpc_gnn.kernels.block import Block, Exchange
+from hpc_gnn.kernels.block import Block
 from hpc_gnn.kernels.hashing import derive_key
-from hpc_gnn.kernels.linear import as_tensor
-from hpc_gnn.kernels.rows import DenseRows, Rows
+from hpc_gnn.kernels.rows import Rows
 from hpc_gnn.sampling.draw import NO_NODES, NOTHING_HIDDEN, HiddenEdges
-from hpc_gnn.sampling.hops import Hops
+from hpc_gnn.sampling.hops import Hops, Picks
 
-
-@dataclass
-class Picks:
-    """Finds the rows of mentioned nodes, which may repeat and may live on other ranks."""
-
-    labels: Tensor
-    exchange: Exchange | None = None
-
-    def of(self, local: Tensor | DenseRows) -> Tensor:
-        """A row per mention, given the local nodes' rows. Collective if there is an exchange."""
-        if self.exchange is not None:
-            local = self.exchange.start(local)
-            self.exchange.finish()
-        if isinstance(local, DenseRows):
-            return as_tensor(local[self.labels])
-        return local.float().index_select(0, self.labels)  # in fp32, since the gradient sums a hub's many mentions
+Inputs = Rows | Callable[[], Tensor]  # learned rows are read only when the step begins
 
 
 @dataclass
 class Sample:
     blocks: list[Block]  # from the input layer on
-    inputs: Rows  # of the first block's local sources
+    inputs: Inputs  # of the first block's local sources
     picks: Picks  # from the last block's destinations
     items: slice  # of the batch
+
+    def rows(self) -> Rows:
+        return self.inputs() if callable(self.inputs) else self.inputs
 
 
 @dataclass
@@ -47,7 +34,8 @@ class Sampler:
     hops: Sequence[Hops]  # outwards from them, as are the fanouts
     fanouts: Sequence[int]
     seed: int
-    edge_budget: int = 0
+    edge_budget: int
+    inputs: Callable[[np.ndarray], Inputs]
 
     def samples(self, mentions: np.ndarray, step: int, hidden: HiddenEdges = NOTHING_HIDDEN) -> list[Sample]:
         """For [nodes per item, items]: one sample, or with an edge budget as many as keep each within it.
@@ -68,9 +56,9 @@ class Sampler:
                 bounds = [items.start + count * piece // pieces for piece in range(pieces + 1)]
                 waiting += [slice(*pair) for pair in pairwise(bounds)]
             else:
-                samples.append(
-                    Sample(blocks[::-1], draw.inputs(sources.local), Picks(seeds.labels, seeds.exchange), items)
-                )
+                with draw.part.world.ledger.timing("fetching"):
+                    inputs = self.inputs(sources.local)
+                samples.append(Sample(blocks[::-1], inputs, Picks(seeds.labels, seeds.exchange), items))
         return samples
 
     def _pieces(self, blocks: list[Block], items: int) -> int:
@@ -85,10 +73,10 @@ class Sampler:
 class WholePart:
     """Takes the place of a `Sampler` where every layer computes all the rank's nodes. Creation is collective."""
 
-    def __init__(self, hops: Hops, layers: int, seed: int) -> None:
+    def __init__(self, hops: Hops, layers: int, seed: int, inputs: Inputs) -> None:
         self._draw, self._seed, part = hops.draw, seed, hops.draw.part
         block, sources = hops.hop(np.arange(part.low, part.high, dtype=np.int32))
-        self.blocks, self.ghosts, self._inputs = [block] * layers, sources.ghosts, hops.draw.all_inputs()
+        self.blocks, self.ghosts, self._inputs = [block] * layers, sources.ghosts, inputs
 
     def samples(self, mentions: np.ndarray, step: int) -> list[Sample]:
         """The mentioned nodes are this rank's."""

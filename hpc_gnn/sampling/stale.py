@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from torch import Tensor
 
 from hpc_gnn.comm.ghosts import GhostExchange
 from hpc_gnn.comm.staging import upload
@@ -30,6 +31,14 @@ class StaleLayers:
     def next_step(self, refresh: bool) -> None:
         for copies in self.copies:
             copies.next_step(refresh)
+
+    def state(self) -> dict[str, Tensor]:
+        self.next_step(False)
+        return {str(layer): copies.rows.float() for layer, copies in enumerate(self.copies) if copies.rows is not None}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        for layer, rows in state.items():
+            self.copies[int(layer)].rows = rows.to(self._device)
 
     def connect(self, layer: int) -> Connect:
         """For sampled blocks, which stop at the ghosts and ask nothing of their owners."""

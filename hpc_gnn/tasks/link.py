@@ -1,104 +1,149 @@
 """Link prediction."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hpc_gnn.comm.sums import sum_over_ranks
+from hpc_gnn.comm.staging import upload
 from hpc_gnn.config import METHODS, Options
 from hpc_gnn.graph.graph import Graph
-from hpc_gnn.graph.split import HELD_OUT, TRAIN, Split, split_edges
+from hpc_gnn.graph.split import TRAIN, Split, split_edges
 from hpc_gnn.graph.store import read_edges
-from hpc_gnn.inference.pairs import NO_PAIRS, PairScorer
-from hpc_gnn.models.decoder import MlpDecoder
-from hpc_gnn.models.encoder import Encoder
+from hpc_gnn.inference.pairs import PairScorer
+from hpc_gnn.kernels.overlaps import LINKED
+from hpc_gnn.models.decoder import DECODERS
+from hpc_gnn.partition.shards import DEGREE
 from hpc_gnn.sampling.edges import LocalEdges, SharedEdges
-from hpc_gnn.tasks.metrics import ranking_metrics
-from hpc_gnn.tasks.task import Batch, Batches, Job, Metrics, Task
+from hpc_gnn.sampling.negatives import PAIRS, Negatives
+from hpc_gnn.sampling.overlap import overlaps
+from hpc_gnn.tasks.parted import PartedTask
+from hpc_gnn.tasks.pools import Pool, yardsticks
+from hpc_gnn.tasks.task import Batch, Batches, Job, Metrics
+
+_FEW_NEGATIVES = 100_000  # among more, so few edges beat the hundredth best that Hits@100 is mostly noise
+_ROWS_AT_ONCE = 1 << 14
 
 
-class LinkTask(Task):
+class LinkTask(PartedTask):
     unit = "edges"
-    selection = ("hits@100", "auc")
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self.encoder = Encoder(job.options, job.files.outline, partial(sum_over_ranks, job.part.world))
-        self.decoder = MlpDecoder(job.options.hidden)
+        self.decoder = DECODERS[job.options.decoder](job.options.hidden, job.files.outline)
         self.model = nn.ModuleDict({"encoder": self.encoder, "decoder": self.decoder}).to(job.device)
-        self._pools: dict[str, tuple[PairScorer, int]] = {}
+        self._pools: dict[str, Pool] = {}
 
     @staticmethod
     def split_settings(options: Options) -> tuple[Any, ...]:
-        return options.valid_share, options.test_share, options.eval_negatives, options.split_seed
+        shares = options.valid_share, options.test_share
+        return options.split, *shares, options.eval_negatives, options.eval_edges, options.split_seed
 
     @staticmethod
-    def split(graph: Graph, options: Options) -> Split:
-        return split_edges(graph, *LinkTask.split_settings(options))
+    def split(graph: Graph, options: Options, inherited: np.ndarray | None = None) -> Split:
+        return split_edges(graph, *LinkTask.split_settings(options), inherited)
 
     @staticmethod
     def training_graph(graph: Graph, split: Split) -> Graph:
         kept = split.roles == TRAIN
-        features = None if graph.edge_features is None else graph.edge_features[kept]
-        return replace(graph, edges=graph.edges[kept], edge_features=features)
+        arrays = {name: getattr(graph, name) for name in ("edges", "edge_features", "weights")}
+        return replace(graph, **{name: array[kept] for name, array in arrays.items() if array is not None})
+
+    @property
+    def selection(self) -> tuple[str, ...]:  # type: ignore[override]
+        metric = self.job.options.metric
+        if metric == "auto":
+            metric = "hits@100" if self._pool("valid").negatives <= _FEW_NEGATIVES else "hits@1%"
+        return metric, "auc"
 
     def batches(self) -> Batches:
-        part, options, method = self.job.part, self.job.options, METHODS[self.job.options.method]
-        edges: LocalEdges | SharedEdges
-        if together := method.view == "owners":
-            edges = SharedEdges(
-                part, self._edges(TRAIN, part.world.rank, part.world.size), options.batch_size, options.seed
-            )
-        else:
-            edges = LocalEdges(part, options.batch_size, method.negatives, options.seed)
-        hops = [self._hops(exchange=options.view == "owners")] * options.layers
-        sampler = self._sampler(hops, exchange_ends=together)
+        method, options = METHODS[self.job.options.method], self.job.options
+        if method.view == "owners":
+            return self._batches_of_one_machine(0, exchange=options.ghosts != "none")
+        by_owners = options.ends == "owners" and method.negatives == "global"
+        edges = LocalEdges(self.part, self.total_batch, options.seed, tell_owners=by_owners)
+        batches = self._batches(edges, Negatives(self.part, options, self.first_target), False, by_owners)
+        return batches._replace(
+            correction=self._batches_of_one_machine(1, exchange=True).batch if method.corrects else None
+        )
+
+    def _batches_of_one_machine(self, stream: int, *, exchange: bool) -> Batches:
+        files, world, options = self.job.files, self.job.world, replace(self.job.options, method="exact")
+        with world.together():
+            own = read_edges(files.graph, files.split, TRAIN, world.rank, world.size)
+        edges = SharedEdges(self.part, own, self.total_batch, options.seed + stream)
+        return self._batches(edges, Negatives(self.part, options, self.first_target), exchange, True)
+
+    @property
+    def _epoch_items(self) -> float:
+        return self.job.files.summary["edges"] * (1 if self.part.directed else 2)
+
+    def _batches(
+        self, edges: LocalEdges | SharedEdges, negatives: Negatives, exchange: bool, by_owners: bool
+    ) -> Batches:
+        options = self.job.options
+        sampler = self._sampler([self._hops(exchange=exchange)] * options.layers, exchange_ends=by_owners)
 
         def batch(step: int) -> Batch:
-            triples, hidden, total = edges.batch(step)
-            return Batch(step, sampler.samples(triples, step, hidden), total)
+            drawn = edges.batch(step)
+            items, known = negatives.items(drawn, step), None
+            if self.decoder.reads_overlaps or options.hard_negatives:
+                pairs = items[negatives.pairs].transpose(0, 2, 1)
+                table = overlaps(self.part, pairs.reshape(-1, 2))
+                table[pairs[:, :, 0].ravel() == pairs[:, :, 1].ravel(), LINKED] = 1
+                known = upload(table.reshape(*pairs.shape[:2], table.shape[1]), self.job.device)
+            return Batch(step, sampler.samples(items, step, drawn.hidden), drawn.total, items.shape[1], known)
 
         return Batches(edges.epochs.steps, batch)
 
-    def _edges(self, role: int, piece: int, pieces: int) -> np.ndarray:
-        """The edges with this role, in one of equal pieces of the graph's."""
-        with self.job.part.world.together():
-            edges = read_edges(self.job.files.graph, self.job.files.split, role, piece, pieces)
-        return edges
-
     def loss(self, batch: Batch, piece: int) -> Tensor:
-        sample = batch.samples[piece]
-        ends = sample.picks.of(self.encoder(sample.blocks, sample.inputs))
-        sources, targets = ends.view(3, len(ends) // 3, ends.shape[1]).split([1, 2])
-        positives, negatives = self.decoder(sources, targets)
-        return functional.softplus(torch.cat([-positives, negatives])).sum() / (2 * batch.total)
+        """A negative does not count if its overlaps show it to be a training edge or a self-loop."""
+        sample, pairs = batch.samples[piece], PAIRS[self.job.options.negatives]
+        rows = self.encoder(sample.blocks, sample.rows())
+        ends = sample.picks.of(self.decoder.ends(rows, sample.blocks[-1].degrees[: len(rows)]))
+        nodes = ends.unflatten(0, (pairs.max() + 1, len(ends) // (pairs.max() + 1))).unbind()
+        sources = {place: self.decoder.as_sources(nodes[place]) for place in dict.fromkeys(pairs[:, 0])}
+        known = None if batch.extras is None else batch.extras[:, sample.items].flatten(0, 1)
+        logits = self.decoder(torch.cat([sources[source] * nodes[target] for source, target in pairs]), known)
+        count = len(nodes[0])
+        losses = functional.softplus(logits[count:])
+        losses = losses if known is None else losses * (1 - known[count:, LINKED])
+        return (functional.softplus(-logits[:count]).sum() + losses.sum()) / (len(pairs) * batch.total)
+
+    @property
+    def first_target(self) -> int | None:
+        return self.job.files.summary.get("first_target")
+
+    @torch.no_grad()
+    def embeddings(self) -> Tensor:
+        rows = self.embedder.embed()
+        degrees = upload(self.part.full_heads(self.own_nodes)[:, DEGREE].astype(np.float32), self.job.device)
+        for piece, own in zip(rows.split(_ROWS_AT_ONCE), degrees.split(_ROWS_AT_ONCE)):
+            piece.copy_(self.decoder.ends(piece, own))
+        return rows
+
+    @cached_property
+    def _scorer(self) -> PairScorer:
+        return PairScorer(self.part, self.decoder, self.job.options.hidden, self.job.device)
+
+    def scorer(self) -> PairScorer:
+        """With the embeddings of the present weights."""
+        self._scorer.publish(self.embeddings())
+        return self._scorer
+
+    def _pool(self, role: str) -> Pool:
+        if role not in self._pools:
+            self._pools[role] = Pool(self._scorer, self.job.files.split, role)
+        return self._pools[role]
 
     def evaluate(self, *roles: str) -> dict[str, Metrics]:
-        world, embeddings, results = self.job.part.world, self.embeddings(), {}
-        for role in roles:
-            if role not in self._pools:
-                self._pools[role] = self._pool(role)
-            scorer, positives = self._pools[role]
-            scores = scorer.score(embeddings, self.decoder)
-            results[role] = world.from_root(ranking_metrics(*np.split(scores, [positives])) if len(scores) else {})
-        return results
+        self.scorer()
+        return {role: self._pool(role).metrics() for role in roles}
 
-    def _pool(self, role: str) -> tuple[PairScorer, int]:
-        part, files = self.job.part, self.job.files
-        positives = negatives = NO_PAIRS
-        with part.world.together():
-            if part.world.rank == 0:
-                positives = read_edges(files.graph, files.split, HELD_OUT[role])
-                negatives = Split.read(files.split).negatives[role]
-        return PairScorer(part, np.concatenate([positives, negatives])), len(positives)
-
-    def score(self, pairs: np.ndarray) -> np.ndarray:
-        """On rank 0, the probability of a link for each of its pairs of original ids."""
-        logits = PairScorer(self.job.part, pairs).score(self.embeddings(), self.decoder)
-        return expit(logits.astype(np.float64))  # float32 would round all confident scores to 1
+    def yardsticks(self) -> dict[str, Any]:
+        """After `evaluate`."""
+        return {"comparison": yardsticks(self._scorer, self._pool("test"), self.job.files, self.first_target)}

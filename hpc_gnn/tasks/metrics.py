@@ -1,6 +1,10 @@
-"""Ranking metrics for links, and counting metrics for classes."""
+"""Ranking metrics for links, and the loss and metrics for classes."""
 
 import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+from hpc_gnn.graph.labels import UNLABELLED
 
 HITS = (20, 50, 100)
 
@@ -8,7 +12,8 @@ HITS = (20, 50, 100)
 def ranking_metrics(positives: np.ndarray, negatives: np.ndarray) -> dict[str, float]:
     """Hits@K, MRR and AUC. A tie counts against the positive, except as one half in AUC, and so does any NaN.
 
-    A hit beats the pool's K-th best negative, or its worst where the pool is smaller than K.
+    A hit beats the pool's K-th best negative, or its worst where the pool is smaller than K. Hits@1% takes a
+    hundredth of the pool for K.
     """
     positives = np.sort(np.where(np.isnan(positives), -np.inf, positives))
     negatives = np.sort(np.where(np.isnan(negatives), np.inf, negatives))
@@ -16,7 +21,17 @@ def ranking_metrics(positives: np.ndarray, negatives: np.ndarray) -> dict[str, f
     tied = np.searchsorted(negatives, positives, "right") - beaten
     ranks = 1 + len(negatives) - beaten
     metrics = {f"hits@{k}": float(np.mean(ranks <= min(k, len(negatives)))) for k in HITS}
+    metrics["hits@1%"] = float(np.mean(ranks <= max(1, len(negatives) // 100)))
     return metrics | {"mrr": float(np.mean(1 / ranks)), "auc": float(np.mean(beaten + tied / 2) / len(negatives))}
+
+
+def class_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The sum of the cross-entropies."""
+    if labels.ndim == 1:
+        # On the transpose, torch's softmax vectorises across rows, which is far faster for few classes.
+        return -logits.float().T.contiguous().log_softmax(0).gather(0, labels.long()[None]).sum()
+    known = (labels != UNLABELLED).float()
+    return functional.binary_cross_entropy_with_logits(logits.float(), labels * known, known, reduction="sum")
 
 
 def class_counts(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

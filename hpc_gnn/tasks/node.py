@@ -1,38 +1,35 @@
 """Node classification: one class per node, or any number of labels."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from hpc_gnn.comm.staging import upload
-from hpc_gnn.comm.sums import sum_over_ranks
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.graph import Graph
 from hpc_gnn.graph.labels import UNLABELLED
-from hpc_gnn.graph.split import HELD_OUT, TRAIN, UNUSED, Split, random_roles
+from hpc_gnn.graph.split import HELD_OUT, TRAIN, UNUSED, Split, inherit, random_roles
 from hpc_gnn.graph.store import read_rows
-from hpc_gnn.models.encoder import Encoder
 from hpc_gnn.sampling.draw import NO_NODES
 from hpc_gnn.sampling.hops import Hops
 from hpc_gnn.sampling.nodes import AllNodes, ClusteredNodes, RandomNodes
 from hpc_gnn.sampling.sampler import Sampler, WholePart
 from hpc_gnn.sampling.stale import StaleLayers
-from hpc_gnn.tasks.metrics import class_counts, class_metrics
-from hpc_gnn.tasks.task import Batch, Batches, Job, Metrics, Task
+from hpc_gnn.tasks.metrics import class_counts, class_loss, class_metrics
+from hpc_gnn.tasks.parted import PartedTask
+from hpc_gnn.tasks.task import Batch, Batches, Job, Metrics
 
 
-class NodeTask(Task):
+class NodeTask(PartedTask):
     unit = "nodes"
 
     def __init__(self, job: Job) -> None:
-        super().__init__(job)
         outline = job.files.outline
-        self.encoder = Encoder(job.options, outline, partial(sum_over_ranks, job.part.world), len(outline.classes))
+        super().__init__(job, len(outline.classes))
         self.model = nn.ModuleDict({"encoder": self.encoder}).to(job.device)
         self.selection = ("micro_f1" if outline.several_labels else "accuracy", "macro_f1")
         self._stale: StaleLayers | None = None
@@ -42,15 +39,17 @@ class NodeTask(Task):
         return options.split, options.valid_share, options.test_share, options.split_seed
 
     @staticmethod
-    def split(graph: Graph, options: Options) -> Split:
+    def split(graph: Graph, options: Options, inherited: np.ndarray | None = None) -> Split:
         """Unlabelled nodes get no role; they still pass messages."""
         if graph.labels is None or graph.classes is None:
-            raise UserError("the graph has no node labels. Give them with --labels Y.npy, row i for node i.")
+            raise UserError(
+                "the graph has no node labels. Give them with --node-table FILE --label COLUMN, or --labels Y.npy."
+            )
         if len(graph.classes) < 2:
             raise UserError("the labels name fewer than two classes. Note that -1 marks a node as unlabelled.")
         labelled = (graph.labels != UNLABELLED).reshape(graph.nodes, -1).any(axis=1)
         roles = np.full(graph.nodes, UNUSED, np.int8)
-        if graph.roles is None or options.split == "random":
+        if at_random := graph.roles is None or options.split == "random":
             rng = np.random.default_rng(options.split_seed)
             roles[labelled] = random_roles(
                 labelled.sum(), "labelled nodes", options.valid_share, options.test_share, rng
@@ -60,7 +59,7 @@ class NodeTask(Task):
         for name, role in {"train": TRAIN, **HELD_OUT}.items():
             if role not in roles:
                 raise UserError(f"the graph's split has no labelled {name} nodes. Mend it, or use --split random.")
-        return Split(roles, {})
+        return Split(inherit(roles, inherited, keep_held_out=at_random))
 
     @cached_property
     def _labels_and_roles(self) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +76,8 @@ class NodeTask(Task):
         hops = [self._hops(exchange=options.ghosts != "none")] * options.layers
         stale = options.ghosts == "stale" and part.world.size > 1
         if stale or not options.batch_size:
-            self._whole = WholePart(hops[0], options.layers, options.seed)
+            inputs = self._draw.all_inputs() if self.learned is None else self.learned.plan(self.own_nodes)
+            self._whole = WholePart(hops[0], options.layers, options.seed, inputs)
         if stale:
             self._stale = StaleLayers(part.world, self._whole)
             hops = [Hops(hop.draw, self._stale.connect(layer), hop.describe_sources) for layer, hop in enumerate(hops)][
@@ -87,7 +87,7 @@ class NodeTask(Task):
         sampler: WholePart | Sampler
         if options.batch_size:
             order = RandomNodes if options.batches == "random" else ClusteredNodes
-            nodes = order(part, training, options.batch_size, options.seed)
+            nodes = order(part, training, self.total_batch, options.seed)
             sampler = self._sampler(hops, exchange_ends=False)
         else:
             nodes, sampler = AllNodes(part, training), self._whole
@@ -95,34 +95,39 @@ class NodeTask(Task):
         def batch(step: int) -> Batch:
             seeds = nodes.batch(step)
             targets = upload(labels[seeds - part.low], device)
-            return Batch(step, sampler.samples(seeds[None], step), nodes.epochs.total(step), targets)
+            return Batch(step, sampler.samples(seeds[None], step), nodes.epochs.total(step), len(seeds), targets)
 
         return Batches(nodes.epochs.steps, batch)
 
     def loss(self, batch: Batch, piece: int) -> Tensor:
         if piece == 0:
             self._refresh_stale_ghosts(batch.step)
-        assert batch.labels is not None
+        assert batch.extras is not None
         sample = batch.samples[piece]
-        logits, labels = sample.picks.of(self.encoder(sample.blocks, sample.inputs)).float(), batch.labels[sample.items]
-        if labels.ndim == 1:
-            # On the transpose, torch's softmax vectorises across nodes, which is far faster for few classes.
-            return -logits.T.contiguous().log_softmax(0).gather(0, labels.long()[None]).sum() / batch.total
-        known = (labels != UNLABELLED).float()
-        return functional.binary_cross_entropy_with_logits(logits, labels * known, known, reduction="sum") / batch.total
+        return (
+            class_loss(sample.picks.of(self.encoder(sample.blocks, sample.rows())), batch.extras[sample.items])
+            / batch.total
+        )
 
     def _refresh_stale_ghosts(self, step: int) -> None:
         """A whole-graph step refreshes them as it goes. Sampled steps need a pass of their own for it."""
         if self._stale is not None:
-            due = step % self.job.options.refresh_every == 0
+            due = step % self.job.options.refresh_every == 0 or self._stale.copies[0].empty
             self._stale.next_step(due)
             if due and self.job.options.batch_size:
                 (whole,) = self._whole.samples(NO_NODES, -1 - step)
                 with torch.no_grad():
-                    self.encoder(whole.blocks, whole.inputs)
+                    self.encoder(whole.blocks, whole.rows())
+
+    def own_state(self) -> dict[str, Tensor]:
+        return {} if self._stale is None else self._stale.state()
+
+    def restore_own_state(self, state: dict[str, Tensor]) -> None:
+        if self._stale is not None:
+            self._stale.restore(state)
 
     def evaluate(self, *roles: str) -> dict[str, Metrics]:
-        logits, (labels, own_roles), results = self.embedder.embed().cpu().numpy(), self._labels_and_roles, {}
+        logits, (labels, own_roles), results = self.logits().cpu().numpy(), self._labels_and_roles, {}
         for role in roles:
             chosen = own_roles == HELD_OUT[role]
             counts = class_counts(logits[chosen], labels[chosen])
@@ -134,10 +139,5 @@ class NodeTask(Task):
         """The last hidden layer, or the logits of a model with only one layer."""
         return self.embedder.embed(max(1, len(self.encoder.stack) - 1))
 
-    def predictions(self) -> Tensor:
-        """For each of the rank's nodes: every label's probability, or the likeliest class and its probability."""
-        logits = self.embedder.embed()
-        if self.job.files.outline.several_labels:
-            return logits.sigmoid()
-        probabilities, classes = logits.softmax(1).max(1)
-        return torch.stack([classes.float(), probabilities], dim=1)
+    def logits(self) -> Tensor:
+        return self.embedder.embed()

@@ -1,24 +1,126 @@
-"""A model's weights as plain HDF5 arrays, so that loading runs no code."""
+"""Models and checkpoints as plain HDF5 arrays and JSON, so that loading runs no code."""
 
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import h5py
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.files import create_hdf5, open_hdf5
+from hpc_gnn.graph.store import read_rows
+from hpc_gnn.inference.collect import in_original_order
+from hpc_gnn.tasks.task import Task
+
+State = dict[str, Tensor]
+_Write = Callable[[h5py.File], object]
 
 
-def save_model(model: nn.Module, path: Path, step: int) -> None:
-    with create_hdf5(path, "model") as file:
-        file.attrs["step"] = step
-        file.create_group("weights").update({name: value.cpu().numpy() for name, value in model.state_dict().items()})
+class Checkpoint(NamedTuple):
+    record: dict[str, Any]
+    shared: State  # what any number of ranks can go on from
+    nodes: State  # rows of the rank's nodes, which are stored by original number
+    own: State  # what one rank holds besides; empty once the graph is cut another way
 
 
-def load_model(model: nn.Module, path: Path) -> None:
-    with open_hdf5(path, "model") as file:
+def prefixed(prefix: str, state: Mapping[str, Tensor]) -> State:
+    return {f"{prefix}/{name}": value for name, value in state.items()}
+
+
+def under(prefix: str, state: Mapping[str, Tensor]) -> State:
+    return {name.removeprefix(f"{prefix}/"): value for name, value in state.items() if name.startswith(f"{prefix}/")}
+
+
+def save_model(task: Task, path: Path, weights: State, nodes: State, step: int) -> None:
+    """Collective, as are all that follow."""
+    _save(task, path, "model", {"step": step}, prefixed("weights", weights), nodes)
+
+
+def load_model(task: Task, path: Path) -> None:
+    """A node that the model has not seen gets a learned row of zeros, and so takes after its neighbours."""
+    with task.job.world.together(), _reading(path, "model") as file:
+        task.model.load_state_dict(_tensors(file["weights"]))
+        if "values" in (live := task.node_state()):
+            numbers, matches = task.items.original, task.job.files.matches
+            numbers = numbers if matches is None else read_rows(matches, "matches", "nodes", numbers)
+            rows = read_rows(path, "model", "nodes/values", numbers)
+            rows[numbers < 0] = 0
+            live["values"].copy_(torch.from_numpy(rows))
+
+
+def save_checkpoint(task: Task, path: Path, checkpoint: Checkpoint, layout: str) -> None:
+    """`layout` names the cut that the ranks' own state belongs to."""
+    world = task.job.world
+
+    def one_rank_at_a_time() -> Iterator[_Write]:
+        yield lambda file: file.create_dataset("record", data=json.dumps(checkpoint.record))
+        own = {name: value.detach().cpu().numpy() for name, value in checkpoint.own.items()}
+        for rank, layouts in enumerate(world.gather_all({name: (a.shape, a.dtype) for name, a in own.items()})):
+            arrays = {}
+            for name, (shape, dtype) in layouts.items():
+                values = world.to_root(own[name].ravel() if rank == world.rank else np.empty(0, dtype), "gradients")
+                arrays[f"ranks/{rank}/{name}"] = values.reshape(shape) if world.rank == 0 else values
+            if arrays:
+                yield lambda file, arrays=arrays: file.update(arrays)  # type: ignore[misc]
+
+    shared = prefixed("shared", checkpoint.shared)
+    _save(task, path, "checkpoint", {"layout": layout}, shared, checkpoint.nodes, one_rank_at_a_time())
+
+
+def load_checkpoint(task: Task, path: Path, layout: str) -> Checkpoint:
+    with task.job.world.together(), _reading(path, "checkpoint") as file:
+        own = file.get(f"ranks/{task.job.world.rank}") if file.attrs["layout"] == layout else None
+        nodes = {
+            name: torch.from_numpy(read_rows(path, "checkpoint", f"nodes/{name}", task.items.original))
+            for name in _names(file.get("nodes"))
+        }
+        checkpoint = Checkpoint(json.loads(file["record"][()]), _tensors(file["shared"]), nodes, _tensors(own))
+    return checkpoint
+
+
+def _save(task: Task, path: Path, kind: str, attributes: Any, shared: State, nodes: State, more: Any = ()) -> None:
+    @contextmanager
+    def writer() -> Iterator[Callable[[_Write], Any]]:
+        with create_hdf5(path, kind) as file:
+            file.attrs.update(attributes)
+            file.update({name: value.cpu().numpy() for name, value in shared.items()})
+            for name, rows in nodes.items():
+                file.create_dataset(f"nodes/{name}", (task.items.total, rows.shape[1]), np.float32)
+            yield lambda write: write(file)
+
+    def node_chunks() -> Iterator[_Write]:
+        for name, rows in nodes.items():
+            for numbers, chunk in in_original_order(task.items, rows):
+                yield lambda file: file[f"nodes/{name}"].write_direct(
+                    chunk, dest_sel=np.s_[numbers[0] : numbers[-1] + 1]
+                )
+
+    task.job.world.write_on_root(writer(), itertools.chain(node_chunks(), more))
+
+
+@contextmanager
+def _reading(path: Path, kind: str) -> Iterator[h5py.File]:
+    with open_hdf5(path, kind) as file:
         try:
-            model.load_state_dict({name: torch.as_tensor(value[()]) for name, value in file["weights"].items()})
-        except (OSError, KeyError, RuntimeError) as error:
+            yield file
+        except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
             cause = " ".join(str(error).split())[:200]
             raise UserError(f"{path} is damaged, or does not fit the run's config.toml: {cause}") from None
+
+
+def _names(group: h5py.Group | None) -> list[str]:
+    if group is None:
+        return []
+    names: list[str] = []
+    group.visit(names.append)
+    return [name for name in names if isinstance(group[name], h5py.Dataset)]
+
+
+def _tensors(group: Any) -> State:
+    return {name: torch.as_tensor(group[name][()]) for name in _names(group)}

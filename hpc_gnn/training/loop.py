@@ -1,148 +1,191 @@
 """The one training loop."""
 
+import dataclasses
 import math
-import statistics
+import signal
 import time
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any
 
-from hpc_gnn.comm.ledger import KINDS
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import Options
 from hpc_gnn.errors import SharedError
 from hpc_gnn.reporting.progress import Progress
 from hpc_gnn.tasks.task import Metrics, Task
-from hpc_gnn.training.checkpoint import save_model
+from hpc_gnn.training.checkpoint import Checkpoint, State, load_checkpoint, prefixed, save_checkpoint, save_model, under
+from hpc_gnn.training.history import History
 from hpc_gnn.training.run import Run
-from hpc_gnn.training.stepper import Step, Stepper
+from hpc_gnn.training.signals import Signals
+from hpc_gnn.training.stepper import Step, Stepper, Wishes
 
-
-@dataclass
-class _Epoch:
-    steps: int = 0
-    items: int = 0
-    loss_sum: float = 0.0
-    seconds: float = 0.0
-    moved: Counter[str] = field(default_factory=Counter)
-
-    def add(self, step: Step, seconds: float) -> None:
-        self.steps += 1
-        self.items += step.items
-        self.loss_sum += step.loss * step.items
-        self.seconds += seconds
-        self.moved += step.moved
-
-    @property
-    def loss(self) -> float:
-        return self.loss_sum / self.items
-
-
-@dataclass
-class _Best:
-    rank: tuple[float, ...] = ()
-    step: int = 0
-    state: dict[str, Any] = field(default_factory=dict)
-    misses: int = 0  # validations since
+# Unless told otherwise, checkpoints take a hundredth of the time, within these bounds on the seconds between them.
+_SAVING_SHARE, _LEAST_INTERVAL, _MOST_INTERVAL = 0.01, 5.0, 600.0
 
 
 class Loop:
-    """Trains until a limit or the patience runs out, and leaves the best weights in the model and in the run.
+    """Trains from the run's checkpoint, if it has one, until a limit, the patience or a signal ends it.
 
-    Every decision rests on figures that all ranks share, so all take it at the same step.
+    Every decision rests on figures that all ranks share, so all take it at the same step. All methods are collective.
     """
 
     def __init__(self, world: World, task: Task, options: Options, run: Run, progress: Progress) -> None:
         self._world, self._task, self._options, self._run, self._progress = world, task, options, run, progress
         self.stepper = Stepper(world, task, options)
-        self._epochs: list[_Epoch] = []
-        self._best = _Best()
-        self._evaluating = 0.0
+        self.history = History(self.stepper.steps_per_epoch)
+        self._layout = f"{task.job.files.shards.name}, {world.size} ranks, {options.sync}, {options.compress}"
+        self._best: State = {}
+        self._best_nodes: State = {}
+        self._costs = Counter[str]()  # this rank's, not yet in the history
+        self._wishes = Wishes()
+        self._saved_step = 0
+        if world.on_root(run.checkpoint.exists):
+            self._restore()
+        self._rewind_files(self.history.whole_epochs)
+        if self._best:
+            self._save_best()
 
-    def train(self) -> dict[str, Any]:
-        """Returns the loop's share of `result.json`. Collective."""
-        options, steps = self._options, self.stepper.steps_per_epoch
-        last = min(options.epochs * steps, options.max_steps or math.inf)
-        deadline = time.monotonic() + (options.max_time or math.inf)
-        reason = None
-        with self._progress.training(int(last), steps, options.max_time, self._task.unit):
-            while reason is None:
-                step = self._step(time.monotonic() >= deadline)
-                done = self.stepper.done
-                if done == last:
-                    reason = "epochs" if done == options.epochs * steps else "max-steps"
-                elif step.stop:
-                    reason = "max-time"
-                valid = self._validate() if reason or done % (options.eval_every or steps) == 0 else None
-                if options.patience and self._best.misses >= options.patience:
-                    reason = reason or "patience"
-                if reason or done % steps == 0:
-                    self._close_epoch(valid)
-                self._progress.update(done, step.items, self._epochs[-1].loss, valid, self._task.selection[0])
+    def train(self, signals: Signals) -> dict[str, Any] | None:
+        """Leaves the best weights in the model, and returns the loop's share of `result.json`; None after a signal."""
+        options, history, steps = self._options, self.history, self.stepper.steps_per_epoch
+        first = history.position
+        last = min(options.epochs * steps, first + (options.max_steps or math.inf) - history.steps)
+        self._started, self._save_at = time.monotonic() - history.elapsed, time.monotonic() + self._interval(0)
+        self._wishes = Wishes(out_of_time=0 < options.max_time <= history.elapsed)
+        time_left = options.max_time and max(1e-9, options.max_time - history.elapsed)
+        with (
+            signals.noting(signal.SIGTERM),
+            self._progress.training(first, int(last), steps, time_left, self._task.unit),
+        ):
+            while not self._reason():
+                step = self._step(signals)
+                epoch_ends = history.position % steps == 0
+                due = history.steps % options.eval_every == 0 if options.eval_every else epoch_ends
+                valid = self._validate() if due or self._reason() else None
+                if epoch_ends and not self._reason():
+                    self._log_epoch()
+                self._progress.update(
+                    history.position, step.items, history.epochs[-1].loss, valid, self._task.selection[0]
+                )
+                if (self._wishes.save or self._wishes.leave) and not self._reason():
+                    self._save()
+                    if self._wishes.leave:
+                        self.stepper.settle()
+                        return None
+            if not history.validated:  # a resumed run whose limits were lowered
+                self._validate()
+            self._save()
+        self._rewind_files(len(history.epochs))
         self.stepper.settle()
-        self._task.model.load_state_dict(self._best.state)
+        self._task.model.load_state_dict(self._best)
+        for name, rows in self._best_nodes.items():
+            self._task.node_state()[name].copy_(rows)
         start = time.monotonic()
         metrics = self._task.evaluate("valid", "test")
-        self._evaluating += time.monotonic() - start
-        return {"stopped_by": reason, **self._figures(), **metrics}
+        history.evaluating += time.monotonic() - start
+        return {"stopped_by": self._reason(), **history.figures(self._world.size), **metrics}
 
-    def _step(self, stop: bool) -> Step:
-        if self.stepper.done % self.stepper.steps_per_epoch == 0:
-            self._epochs.append(_Epoch())
+    def _reason(self) -> str | None:
+        options, history = self._options, self.history
+        limits = {
+            "epochs": history.whole_epochs >= options.epochs,
+            "max-steps": 0 < options.max_steps <= history.steps,
+            "max-time": self._wishes.out_of_time,
+            "patience": 0 < options.patience <= history.misses,
+        }
+        return next((name for name, reached in limits.items() if reached), None)
+
+    def _step(self, signals: Signals) -> Step:
         start = time.monotonic()
-        step = self.stepper.step(stop)
-        if not math.isfinite(step.loss):
-            kept = f" The best model so far is kept in {self._run.folder}." if self._best.step else ""
-            raise SharedError(
-                f"the loss became {step.loss} at step {self.stepper.done}. Lower --lr, or scale down the inputs.{kept}"
-            )
-        self._epochs[-1].add(step, time.monotonic() - start)
+        step = self.stepper.step(
+            Wishes(0 < self._options.max_time <= start - self._started, start >= self._save_at, bool(signals.received))
+        )
+        self.history.advance(time.monotonic() - start)
+        self._enter(step)
         return step
 
+    def _enter(self, step: Step) -> None:
+        if not math.isfinite(step.loss):
+            raise self._diverged(f"the loss became {step.loss}")
+        epoch = self.history.epochs[-1]
+        epoch.items += step.items
+        epoch.loss_sum += step.loss * step.items
+        self._costs.update(step.costs)
+        self._wishes = Wishes(*map(max, self._wishes, step.wishes))
+
+    def _diverged(self, what: str) -> SharedError:
+        kept = f" The best model so far is kept in {self._run.folder}." if self._best else ""
+        kept += f" The same command resumes from step {self._saved_step:,}." if self._saved_step else ""
+        return SharedError(f"{what} at step {self.history.steps}. Lower --lr, or scale down the inputs.{kept}")
+
+    def _catch_up(self, *, agree: bool = False) -> None:
+        """Bring the history up to date with all steps of all ranks. With `agree`, make their weights equal too."""
+        start, epoch = time.monotonic(), self.history.epochs[-1]
+        self._enter(self.stepper.catch_up(agree=agree))
+        epoch.seconds += time.monotonic() - start
+        total = Counter(epoch.costs)
+        for costs in self._world.gather_all(self._costs):
+            total.update(costs)
+        epoch.costs, self._costs = dict(total), Counter()
+
     def _validate(self) -> Metrics:
-        start, task, done = time.monotonic(), self._task, self.stepper.done
-        valid = task.evaluate("valid")["valid"]
-        rank = tuple(valid[name] for name in task.selection)
-        if rank > self._best.rank:
-            self._best = _Best(rank, done, {name: value.clone() for name, value in task.model.state_dict().items()})
-        else:
-            self._best.misses += 1
-
-        def record() -> None:
-            if self._best.step == done:
-                save_model(task.model, self._run.model, done)
-            self._run.append("validations.jsonl", {"step": done, "epoch": len(self._epochs), **valid})
-
-        self._world.on_root(record)
-        self._evaluating += time.monotonic() - start
+        self._catch_up(agree=True)
+        start, task, history = time.monotonic(), self._task, self.history
+        with self.stepper.sync.averaged_weights():
+            valid = history.epochs[-1].valid = task.evaluate("valid")["valid"]
+            weights = {name: value.clone() for name, value in task.model.state_dict().items()}
+        seconds = sum(epoch.seconds for epoch in history.epochs)
+        history.validations.append({"step": history.steps, "epoch": len(history.epochs), "seconds": seconds, **valid})
+        best = history.validations[history.best]
+        if not self._best or [valid[name] for name in task.selection] > [best[name] for name in task.selection]:
+            history.best, self._best, self._best_nodes = len(history.validations) - 1, weights, {}
+            self._best_nodes = {
+                name: rows.to("cpu", copy=True) for name, rows in task.node_state().items() if name == "values"
+            }
+            self._save_best()
+        self._world.on_root(lambda: self._run.append("validations.jsonl", history.validations[-1]))
+        history.evaluating += time.monotonic() - start
         return valid
 
-    def _close_epoch(self, valid: Metrics | None) -> None:
-        epoch = self._epochs[-1]
-        epoch.moved = sum(self._world.gather_all(epoch.moved), Counter[str]())
-        record = {
-            "epoch": len(self._epochs),
-            "step": self.stepper.done,
-            "loss": epoch.loss,
-            "seconds": epoch.seconds,
-            "bytes": {kind: epoch.moved[kind] for kind in KINDS},
-            **({"valid": valid} if valid else {}),
-        }
-        self._world.on_root(lambda: self._run.append("metrics.jsonl", record))
+    def _log_epoch(self) -> None:
+        if not self.history.validated:
+            self._catch_up()
+        epochs = self.history.epochs
+        self._world.on_root(lambda: self._run.append("metrics.jsonl", epochs[-1].line(len(epochs))))
 
-    def _figures(self) -> dict[str, Any]:
-        steps = self.stepper.steps_per_epoch
-        whole = [epoch for epoch in self._epochs if epoch.steps == steps]
-        measured = whole or self._epochs
-        scale = steps / measured[0].steps
-        return {
-            "epochs": len(self._epochs),
-            "steps": self.stepper.done,
-            "steps_per_epoch": steps,
-            "best_epoch": -(-self._best.step // steps),
-            "best_step": self._best.step,
-            "seconds": {"train": sum(epoch.seconds for epoch in self._epochs), "evaluate": self._evaluating},
-            "seconds_per_epoch": scale * statistics.median(epoch.seconds for epoch in measured),
-            "bytes_per_epoch": {k: round(scale * statistics.mean(e.moved[k] for e in measured)) for k in KINDS},
-            "epoch_extrapolated": not whole,
-        }
+    def _interval(self, cost: float) -> float:
+        return self._options.checkpoint_every or min(max(cost / _SAVING_SHARE, _LEAST_INTERVAL), _MOST_INTERVAL)
+
+    def _save(self) -> None:
+        self._catch_up()
+        start, history = time.monotonic(), self.history
+        history.elapsed = start - self._started
+        (shared, own), nodes = self.stepper.state(), self._task.node_state()
+        if not all(self._world.gather_all(all(value.isfinite().all() for value in (shared | own | nodes).values()))):
+            raise self._diverged("the weights became NaN or infinite")
+        checkpoint = Checkpoint(
+            dataclasses.asdict(history),
+            shared | prefixed("best", self._best),
+            nodes | prefixed("best", self._best_nodes),
+            own,
+        )
+        save_checkpoint(self._task, self._run.checkpoint, checkpoint, self._layout)
+        self._saved_step, self._wishes = history.steps, self._wishes._replace(save=False)
+        self._save_at = time.monotonic() + self._interval(time.monotonic() - start)
+
+    def _save_best(self) -> None:
+        step = self.history.validations[self.history.best]["step"]
+        save_model(self._task, self._run.model, self._best, self._best_nodes, step)
+
+    def _restore(self) -> None:
+        record, shared, nodes, own = load_checkpoint(self._task, self._run.checkpoint, self._layout)
+        self.history = History.from_record(record, self.stepper.steps_per_epoch)
+        self._best, self._best_nodes, self._saved_step = under("best", shared), under("best", nodes), self.history.steps
+        self.stepper.restore(shared, own, self.history.position)
+        for name, rows in self._task.node_state().items():
+            rows.copy_(nodes[name])
+
+    def _rewind_files(self, epochs: int) -> None:
+        """Make the logs those of the history. A killed job may have written past its checkpoint."""
+        lines = [epoch.line(number) for number, epoch in enumerate(self.history.epochs[:epochs], 1)]
+        self._world.on_root(lambda: self._run.write_log("metrics.jsonl", lines))
+        self._world.on_root(lambda: self._run.write_log("validations.jsonl", self.history.validations))

@@ -1,10 +1,13 @@
 """Adam on the flat weights, with the loss scaling that fp16 needs. It never waits for the device."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
 from hpc_gnn.config import Options
+from hpc_gnn.training.checkpoint import prefixed
 
 _GROWTH_STEPS = 1000
 
@@ -20,6 +23,12 @@ class Adam:
         self._means, self._squares = torch.zeros_like(weights), torch.zeros_like(weights)
         self._steps, self._calm_steps = weights.new_zeros(()), weights.new_zeros(())
         self.loss_scale = weights.new_full((), 2.0**14) if scaled else None
+
+    def state(self, named: Callable[[Tensor], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """The live tensors. `named` cuts a flat one into its parameters' pieces."""
+        moments = prefixed("means", named(self._means)) | prefixed("squares", named(self._squares))
+        scaling = {} if self.loss_scale is None else {"loss_scale": self.loss_scale, "calm_steps": self._calm_steps}
+        return moments | scaling | {"steps": self._steps}
 
     def step(self, gradient: Tensor) -> None:
         overflow = None if self.loss_scale is None else (~gradient.isfinite().all()).float()

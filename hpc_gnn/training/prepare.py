@@ -1,120 +1,147 @@
 """Rank 0's work before a job: reading, splitting and cutting the graph."""
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from hpc_gnn.config import Options
+from hpc_gnn.config import Options, View
 from hpc_gnn.errors import UserError
+from hpc_gnn.files import create_hdf5
+from hpc_gnn.graph.describe import describe
 from hpc_gnn.graph.features import are_counts, unit_rows
-from hpc_gnn.graph.graph import Graph, Outline, contains, fingerprint, pair_keys
-from hpc_gnn.graph.labels import UNLABELLED
-from hpc_gnn.graph.load import Source, load_graph
-from hpc_gnn.graph.split import HELD_OUT, TRAIN, Split
+from hpc_gnn.graph.graph import Graph, contains, fingerprint, pair_keys
+from hpc_gnn.graph.ids import match_nodes
+from hpc_gnn.graph.load import load_graph
+from hpc_gnn.graph.source import Source
+from hpc_gnn.graph.split import UNUSED, Split
 from hpc_gnn.graph.store import content_key, read_graph, read_outline, write_graph
 from hpc_gnn.partition.cache import Cache, cut_for
-from hpc_gnn.partition.shards import Cut
+from hpc_gnn.partition.shards import Cut, read_summary
 from hpc_gnn.tasks.link import LinkTask
 from hpc_gnn.tasks.node import NodeTask
 from hpc_gnn.tasks.task import Prepared, Task
+from hpc_gnn.training.fitting import check_inputs, with_classes
 from hpc_gnn.training.run import Run
 
 TASKS: dict[str, type[Task]] = {"link": LinkTask, "node": NodeTask}
 
 
-def for_training(task: str, source: Source, options: Options, parts: int) -> Prepared:
-    cache = Cache(options.cache_dir)
-    graph = _load(source, cache)
-    key = content_key(graph)
-    split = _split(cache, task, graph, key, options)
-    cut = cut_for(options, parts, options.view, training=True)
-    shards = _shards(cache, task, graph, key, split, cut, options.scale_counts and are_counts(graph.features))
-    stored = cache.file("graph", key, lambda path: write_graph(graph, path))
-    return Prepared(stored, split, shards, read_outline(stored))
+class Preparation:
+    """A graph that has been read: `source`, or without one the `earlier` run's own.
 
+    With an `earlier` run, it is encoded as that run's was, and keeps what it can of that run's split.
+    """
 
-def for_inference(task: str, run: Run, other: Source | None, options: Options, parts: int, *, scored: bool) -> Prepared:
-    """Shards of a run's graph or of another. Unless the model is to be `scored`, they have all known edges."""
-    cache, outline, stored, split = Cache(options.cache_dir), read_outline(run.graph), run.graph, run.split
-    graph = read_graph(stored) if other is None else _fitted(_load(other, cache), other, outline, options)
-    if other is not None and scored and task == "node":
-        graph = _with_classes(graph, other, outline)
-    key = content_key(graph)
-    if other is not None and scored:
-        fresh = _split(cache, task, graph, key, options)
-        known = Split.read(run.split).roles == TRAIN, read_graph(run.graph).edges
-        split = cache.file(
-            "split",
-            (fresh.name, fingerprint(*known)),
-            lambda path: _unseen(task, graph, Split.read(fresh), *known).write(path),
+    def __init__(self, task: str, source: Source | None, options: Options, earlier: Run | None = None) -> None:
+        self._task, self._source, self._options, self._earlier = task, source, options, earlier
+        self._cache, self._outline = Cache(options.cache_dir), None if earlier is None else read_outline(earlier.graph)
+        if source is None:
+            assert earlier is not None
+            self.graph, self.key = read_graph(earlier.graph), earlier.marker()["key"]
+        else:
+            self.graph = load_graph(source, self._cache.folder, self._outline and self._outline.encoding)
+            self.key = content_key(self.graph)
+        self.report = self.graph.report
+        if self.graph.directed and options.model == "pinsage":
+            raise UserError("--model pinsage walks edges in both directions, so it cannot be --directed.")
+
+    @cached_property
+    def _old(self) -> Graph:
+        assert self._earlier is not None
+        return read_graph(self._earlier.graph)
+
+    def difference(self) -> str:
+        """From the earlier run's graph, which may have been stored by a release that named content otherwise."""
+        if content_key(self._old) == self.key:
+            return ""
+        was, now = describe(self._old), describe(self.graph)
+        named = [f"{name.replace('_', ' ')} {was[name]}, not {now[name]}" for name in was if was[name] != now[name]]
+        same_edges = np.array_equal(self._old.edges, self.graph.edges)
+        return "; ".join(named[:3]) or ("other features, labels or ids" if same_edges else "other edges")
+
+    def for_training(self, parts: int, split: Path | None = None) -> Prepared:
+        if split is None and self._earlier is not None:
+            self._fit(labels=True)
+        cut = cut_for(self._options, parts, self._options.view, training=True)
+        counts = are_counts(self.graph.features) if self._outline is None else self._outline.counts
+        return self._prepared(split or self._split(), cut, counts, held_out=True)
+
+    def for_inference(self, parts: int, *, held_out: bool, scored: bool, view: View = "owners") -> Prepared:
+        """The shards lack the `held_out` edges. Unless the model is to be `scored`, another graph needs no labels."""
+        assert self._earlier is not None and self._outline is not None
+        if self._source is not None:
+            self._fit(labels=scored)
+        split = (
+            self._split()
+            if self._source is not None and held_out and (scored or self._task == "link")
+            else self._earlier.split
         )
-        stored = cache.file("graph", key, lambda path: write_graph(graph, path))
-    cut = cut_for(options, parts, "owners", training=False)
-    shards = _shards(cache, task, graph, key, split if scored else None, cut, options.scale_counts and outline.counts)
-    return Prepared(stored, split, shards, outline)
+        cut = cut_for(self._options, parts, view, training=False)
+        return replace(self._prepared(split, cut, self._outline.counts, held_out), outline=self._outline)
+
+    def _fit(self, *, labels: bool) -> None:
+        assert self._outline is not None
+        check_inputs(self.graph, str(self._source), self._outline, self._options)
+        if labels and self._task == "node":
+            self.graph = with_classes(self.graph, str(self._source), self._outline)
+            self.key = content_key(self.graph)
+
+    def _prepared(self, split: Path, cut: Cut, counts: bool, held_out: bool) -> Prepared:
+        cache, graph, scale = self._cache, self.graph, self._options.scale_counts and counts
+        held_out = held_out and self._task == "link"
+        roles = Split.read(split).roles if held_out else None
+
+        def seen() -> Graph:
+            kept = graph if roles is None else TASKS[self._task].training_graph(graph, Split(roles))
+            return replace(kept, features=unit_rows(kept.features)) if scale else kept
+
+        shards = cache.shards(seen, fingerprint(self.key, roles, scale), cut)
+        if self._source is None:
+            stored = self._earlier.graph  # type: ignore[union-attr]
+        else:
+            stored = cache.file("graph", self.key, lambda path: write_graph(graph, path))
+        return Prepared(stored, split, shards, read_outline(stored), read_summary(shards), self._matches())
+
+    def _matches(self) -> Path | None:
+        """Where learned rows must find their nodes again."""
+        if self._earlier is None or self.graph.features is not None or self._earlier.marker()["key"] == self.key:
+            return None
+
+        def write(path: Path) -> None:
+            with create_hdf5(path, "matches") as file:
+                file["nodes"] = match_nodes(self.graph, self._old)
+
+        return self._cache.file("matches", (self.key, self._earlier.marker()["key"]), write)
+
+    def _split(self) -> Path:
+        kind, inherited = TASKS[self._task], self._inherited()
+        key = self._task, self.key, kind.split_settings(self._options), fingerprint(inherited)
+        return self._cache.file("split", key, lambda path: kind.split(self.graph, self._options, inherited).write(path))
+
+    def _inherited(self) -> np.ndarray | None:
+        """A graph with most of the earlier one's edges is a later state of it. Else equal ids are mere chance."""
+        if self._earlier is None:
+            return None
+        nodes, old_keys = match_nodes(self.graph, self._old), self._old.keys()
+        ends = nodes[self.graph.edges]
+        keys = np.where((ends >= 0).all(axis=1), pair_keys(*ends.T, self.graph.directed), -1)
+        known = contains(old_keys, keys)
+        if (
+            self.graph.features is not None
+            and self.graph.ids is None
+            and 2 * known.sum() < min(len(old_keys), len(keys))
+        ):
+            return None
+        places = nodes if self._task == "node" else np.where(known, np.searchsorted(old_keys, keys), -1)
+        return np.append(Split.read(self._earlier.split).roles, np.int8(UNUSED))[places]
 
 
-def _load(source: Source, cache: Cache) -> Graph:
-    graph = load_graph(source, cache.folder)
-    if graph.features is None:
-        raise UserError(f"{source.graph} has no node features. Give them with --features X.npy, row i for node i.")
-    return graph
+def preparation(task: str, source: Source | None, options: Options, earlier: Run | None = None) -> Any:
+    return Preparation(task, source, options, earlier)
 
 
-def _split(cache: Cache, task: str, graph: Graph, key: str, options: Options) -> Path:
-    kind = TASKS[task]
-    return cache.file(
-        "split", (task, key, kind.split_settings(options)), lambda path: kind.split(graph, options).write(path)
-    )
-
-
-def _shards(cache: Cache, task: str, graph: Graph, key: str, split: Path | None, cut: Cut, scale: bool) -> Path:
-    seen = graph if split is None else TASKS[task].training_graph(graph, Split.read(split))
-    seen = replace(seen, features=unit_rows(seen.features)) if scale else seen
-    return cache.shards(seen, fingerprint(key, seen.edges, scale), cut)
-
-
-def _unseen(task: str, graph: Graph, split: Split, trained: np.ndarray, old_edges: np.ndarray) -> Split:
-    """A graph with most of the run's edges is a later state of the same one. What the model trained on is no test."""
-    keys, old_keys = pair_keys(*graph.edges.T), pair_keys(*old_edges.T)
-    if 2 * contains(keys, old_keys).sum() < len(old_keys):
-        return split
-    seen = (
-        contains(old_keys[trained], keys)
-        if task == "link"
-        else contains(np.flatnonzero(trained), np.arange(graph.nodes))
-    )
-    roles = np.where(seen, TRAIN, split.roles).astype(np.int8)
-    for name, role in HELD_OUT.items():
-        if role not in roles:
-            raise UserError(f"the model was trained on all of the graph's {name} set, so there is nothing to score.")
-    return replace(split, roles=roles)
-
-
-def _fitted(graph: Graph, source: Source, outline: Outline, options: Options) -> Graph:
-    """Refuse a graph whose inputs are not the ones that the model was trained on."""
-    tables = {"node": (graph.features, outline.features)}
-    if options.model == "mpnn":
-        tables["edge"] = graph.edge_features, outline.edge_features
-    for name, (table, wanted) in tables.items():
-        if (width := 0 if table is None else table.shape[1]) != wanted:
-            raise UserError(f"{source.graph} has {width} {name} features, but the model was trained on {wanted}.")
-    return graph
-
-
-def _with_classes(graph: Graph, source: Source, outline: Outline) -> Graph:
-    """Number the graph's classes as the model does."""
-    if graph.labels is None or graph.classes is None:
-        return graph
-    places = {name: place for place, name in enumerate(outline.classes)}
-    if (graph.labels.ndim == 2) != outline.several_labels or (
-        outline.several_labels and len(graph.classes) != len(places)
-    ):
-        raise UserError(f"{source.graph} has another kind or number of labels than the model was trained on.")
-    for name in set(graph.classes.tolist()) - places.keys():
-        raise UserError(f"{source.graph} has the class {name!r}, which the model does not know.")
-    if outline.several_labels:
-        return graph
-    table = np.array([*(places[name] for name in graph.classes), UNLABELLED], np.int32)
-    return replace(graph, labels=table[graph.labels], classes=np.array(outline.classes))
+def for_training(task: str, source: Source, options: Options, parts: int) -> Prepared:
+    return preparation(task, source, options).for_training(parts)

@@ -1,21 +1,26 @@
 """The run folder."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hpc_gnn.config import Options, read_config, resolve
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import VERSIONS, atomic, check_version, link_or_copy
+from hpc_gnn.files import SCRATCH, VERSIONS, check_version, link_or_copy, write_text, writing
+from hpc_gnn.training import lock
 
-_FILES = ("result.json", "model.h5", "metrics.jsonl", "validations.jsonl", "config.toml", "split.h5", "graph.h5")
+# Removed in this order, so that what a kill leaves is never taken for more than it is.
+_FILES = (
+    "result.json", "checkpoint.h5", "model.h5", "config.toml", "metrics.jsonl", "validations.jsonl", "resumes.jsonl",
+    "split.h5", "graph.h5",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Run:
-    """Only rank 0 writes it. `run.json` marks the folder as a run."""
+    """Only rank 0 writes it. `run.json` marks the folder as a run, and `config.toml` says that it is set up."""
 
     folder: Path
 
@@ -32,56 +37,78 @@ class Run:
         return self.folder / "model.h5"
 
     @property
-    def _marker(self) -> Path:
-        return self.folder / "run.json"
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint.h5"
 
-    def check_free(self, overwrite: bool) -> None:
-        """Refuse a folder in which a new run would destroy something."""
-        if self._marker.exists():
-            if not overwrite:
-                raise self._taken()
-        elif self.folder.exists() and (not self.folder.is_dir() or any(self.folder.iterdir())):
+    @property
+    def started(self) -> bool:
+        return (self.folder / "run.json").exists() and (self.folder / "config.toml").exists()
+
+    def check_free(self) -> None:
+        """Refuse a folder in which a run would destroy something else."""
+        if not self.folder.exists() or (self.folder / "run.json").exists():
+            return
+        if not self.folder.is_dir() or any(not p.name.startswith((SCRATCH, lock.NAME)) for p in self.folder.iterdir()):
             raise UserError(f"{self.folder} exists, and is neither an empty folder nor a run. Choose another --out.")
 
-    def _taken(self) -> UserError:
-        return UserError(f"{self.folder} already holds a run. Choose another --out, or replace it with --overwrite.")
-
-    def create(self, task: str, source: str, options: Options, graph: Path, split: Path, overwrite: bool) -> None:
-        self.check_free(overwrite)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            with open(self._marker, "w" if overwrite else "x") as marker:
-                json.dump({"format": "hpc-gnn run", "version": VERSIONS["run"], "task": task, "graph": source}, marker)
-        except FileExistsError:
-            raise self._taken() from None
-        for name in _FILES:
-            (self.folder / name).unlink(missing_ok=True)
-        link_or_copy(graph, self.graph)
-        link_or_copy(split, self.split)
-        (self.folder / "config.toml").write_text(options.to_toml())
+    def start(self, marker: Mapping[str, Any], options: Options, graph: Path, split: Path, *, anew: bool) -> None:
+        """Set the folder up for a job that holds its lock."""
+        for path in *self.folder.glob(f"{SCRATCH}*"), *(self.folder / name for name in _FILES[: None if anew else 1]):
+            path.unlink(missing_ok=True)
+        write_text(
+            self.folder / "run.json", json.dumps({"format": "hpc-gnn run", "version": VERSIONS["run"], **marker})
+        )
+        if anew:
+            link_or_copy(graph, self.graph)
+            link_or_copy(split, self.split)
+        write_text(self.folder / "config.toml", options.to_toml())
 
     def append(self, name: str, record: Mapping[str, Any]) -> None:
-        with open(self.folder / name, "a") as log:
+        with writing(self.folder / name), open(self.folder / name, "a") as log:
             log.write(json.dumps(record) + "\n")
 
+    def write_log(self, name: str, records: Iterable[Mapping[str, Any]]) -> None:
+        write_text(self.folder / name, "".join(json.dumps(record) + "\n" for record in records))
+
+    def read_log(self, name: str) -> list[dict[str, Any]]:
+        """Without a last line that is still being written."""
+        path = self.folder / name
+        return [_parsed(line, path) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
     def write_result(self, result: Mapping[str, Any]) -> None:
-        with atomic(self.folder / "result.json") as scratch:
-            scratch.write_text(json.dumps(result, indent=2) + "\n")
+        write_text(self.folder / "result.json", json.dumps(result, indent=2) + "\n")
+
+    def result(self) -> dict[str, Any] | None:
+        path = self.folder / "result.json"
+        return _parsed(path.read_text(), path) if path.exists() else None
+
+    def marker(self) -> dict[str, Any]:
+        path = self.folder / "run.json"
+        if not path.is_file():
+            raise UserError(f"{self.folder} is not a run: it has no run.json. Give the --out folder of `train`.")
+        marker = _parsed(path.read_text(), path)
+        if not isinstance(marker.get("version"), int) or "task" not in marker:
+            raise UserError(f"{path} is damaged: it lacks the version or the task.")
+        check_version(path, "run", marker["version"])
+        return marker
+
+    def options(self, overrides: Mapping[str, Any]) -> Options:
+        return resolve(self.marker()["task"], read_config(self.folder / "config.toml") | dict(overrides))
 
     def describe(self, overrides: Mapping[str, Any]) -> tuple[str, Options]:
         """The task and the options of a run that has a model."""
-        if not self._marker.is_file():
-            raise UserError(f"{self.folder} is not a run: it has no run.json. Give the --out folder of `train`.")
-        try:
-            marker = json.loads(self._marker.read_text())
-            check_version(self._marker, "run", marker["version"])
-            task = marker["task"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{self._marker} is damaged: {error}") from None
+        task = self.marker()["task"]
         if not self.model.exists():
             raise UserError(f"{self.folder} has no model: its training did not reach a validation.")
-        return task, resolve(task, read_config(self.folder / "config.toml") | dict(overrides))
+        return task, self.options(overrides)
 
     def check_output(self, path: Path) -> None:
         if path.resolve() in [(self.folder / name).resolve() for name in (*_FILES, "run.json")]:
             raise UserError(f"{path} is part of the run. Choose another --out.")
+
+
+def _parsed(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path} is damaged: {error}") from None

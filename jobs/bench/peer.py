@@ -47,8 +47,17 @@ class Worker:
     def serve_link(self, encoders: list[nn.Module], loader: Iterable[Any]) -> None:
         """An encoder maps a batch to the embeddings of its sources, targets and negatives. The fastest is timed."""
         batches = itertools.chain.from_iterable(itertools.repeat(loader))
-        step = fastest([self._link_step(encoder, batches) for encoder in encoders], self.share)
-        serve({"step": lambda repeats: timed(step, repeats)}, self.rank == 0, self.share)
+        models = {self._link_step(model, batches): model for model in map(LinkModel, encoders)}
+        step = fastest(list(models), self.share)
+
+        @torch.no_grad()
+        def scores(_: int) -> list[float]:
+            """Of the validation pairs, from exact embeddings."""
+            embeddings = models[step].encoder.embed_all()
+            sources, targets = self.data["pairs"].long().T
+            return models[step].decoder(embeddings[sources] * embeddings[targets])[:, 0].tolist()
+
+        serve({"step": lambda repeats: timed(step, repeats), "scores": scores}, self.rank == 0, self.share)
         os._exit(0)  # gloo's own shutdown hangs or aborts, depending on torch's release
 
     def serve_node(self, model: "TwoLayers") -> None:
@@ -65,8 +74,7 @@ class Worker:
         works = {"step": functools.partial(timed, step), "infer": functools.partial(timed, torch.no_grad()(forward))}
         serve(works | {"memory": lambda _: peak_memory()})
 
-    def _link_step(self, encoder: nn.Module, batches: Iterator[Any]) -> Callable[[], None]:
-        model: nn.Module = LinkModel(encoder)
+    def _link_step(self, model: nn.Module, batches: Iterator[Any]) -> Callable[[], None]:
         if self.size > 1:
             model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
         optimiser = self.adam(model, 0.001)

@@ -23,15 +23,22 @@ class AggregateFirst(nn.Module):
 
 
 class LinkEncoder(nn.Module):
-    def __init__(self, x: Tensor, layer: Any) -> None:
+    def __init__(self, graph: Any, x: Tensor, layer: Any) -> None:
         super().__init__()
+        self.graph = graph
         self.x, self.layers = x, nn.ModuleList(layer(width, HIDDEN, "mean") for width in (x.shape[1], HIDDEN, HIDDEN))
+
+    def embed(self, blocks: list[Any], h: Tensor) -> Tensor:
+        for depth, (layer, block) in enumerate(zip(self.layers, blocks)):
+            h = layer(block, h.relu_() if depth else h)
+        return h
+
+    def embed_all(self) -> Tensor:
+        return self.embed([self.graph] * len(self.layers), self.x)
 
     def forward(self, batch: Any) -> list[Tensor]:
         nodes, positives, negatives, blocks = batch
-        h = self.x.index_select(0, nodes)
-        for depth, (layer, block) in enumerate(zip(self.layers, blocks)):
-            h = layer(block, h.relu_() if depth else h)
+        h = self.embed(blocks, self.x.index_select(0, nodes))
         return [h.index_select(0, ends) for ends in (*positives.edges(), negatives.edges()[1])]
 
 
@@ -45,7 +52,7 @@ def link(worker: Worker, graph: Any) -> None:
     )
     size = worker.case["batch"] // worker.size
     loader = dataloading.DataLoader(graph, edges, sampler, batch_size=size, shuffle=True, drop_last=True)
-    worker.serve_link([LinkEncoder(worker.x, layer) for layer in (dgl.nn.SAGEConv, AggregateFirst)], loader)
+    worker.serve_link([LinkEncoder(graph, worker.x, layer) for layer in (dgl.nn.SAGEConv, AggregateFirst)], loader)
 
 
 def node(worker: Worker, graph: Any) -> None:

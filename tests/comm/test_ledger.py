@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support import community_graph, mpirun, open_task, tcp_hosts
 
+from hpc_gnn.comm.ledger import KINDS
 from hpc_gnn.comm.runtime import MPI
 from hpc_gnn.comm.world import World
 from hpc_gnn.graph.store import write_graph
@@ -27,11 +28,11 @@ def loopback_bytes(world):
 
 def measure(graph, method):
     with World() as world:
-        task, options = open_task(world, graph, method=method, hidden=128, batch_size=512)
+        task, options = open_task(world, graph, recipe="paper", method=method, hidden=128, batch_size=512)
         stepper = Stepper(world, task, options)
         stepper.step()
         before = loopback_bytes(world)
-        moved = sum((stepper.step().moved for _ in range(40)), Counter())
+        moved = sum((stepper.step().costs for _ in range(40)), Counter())
         wire, moved = loopback_bytes(world) - before, world.gather_all(dict(moved))
         if world.rank == 0:
             print(json.dumps({"wire": wire, "hosts": world.hosts, "ledger": moved}))
@@ -46,7 +47,7 @@ def test_the_ledger_matches_the_loopback_counters(tmp_path, method, sparse_featu
     done = mpirun(4, __file__, tmp_path / "g.h5", method, env=tcp_hosts(4), prefix=PRIVATE_LOOPBACK)
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
-    features, total = np.sum([[rank["features"], sum(rank.values())] for rank in result["ledger"]], axis=0)
+    features, total = np.sum([[rank["features"], sum(rank.get(kind, 0) for kind in KINDS)] for rank in result["ledger"]], axis=0)
     assert result["hosts"] == 4 and features > 0.25 * total
     assert result["wire"] == pytest.approx(total, rel=0.08)
 

@@ -25,7 +25,7 @@ def graph_file(world, folder, **settings):
 
 
 def all_embeddings(task):
-    rows = [rows for _, rows in in_original_order(task.job.part, task.embedder.embed())]
+    rows = [rows for _, rows in in_original_order(task.items, task.embedder.embed())]
     return task.job.part.world.from_root(np.concatenate(rows))
 
 
@@ -94,7 +94,7 @@ def test_stale_ghosts_are_sent_every_few_steps_and_none_never(world, folder):
         task, options = open_task(world, graph, "node", ghosts=ghosts, refresh_every=3)
         stepper = Stepper(world, task, options)
         sent[ghosts] = np.sum(
-            world.gather_all([stepper.step().moved["activations"] for _ in range(4)]), axis=0
+            world.gather_all([stepper.step().costs["activations"] for _ in range(4)]), axis=0
         ).tolist()
     # The 12 inputs are narrower than the 16 hidden values, and the 3 logits narrower still. Only those go back.
     ghosts = sent["exact"][0] / (4 * (12 + 3 + 3))

@@ -148,8 +148,6 @@ def test_a_grown_graph_is_not_scored_on_what_the_model_trained_on(alone, tmp_pat
     old = dataclasses.replace(grown, edges=grown.edges[100:], labels=np.where(np.arange(300) < 250, grown.labels, -1))
     hpc_gnn.train(task, stored(alone, tmp_path, old), tmp_path / "run", max_steps=1, quiet=True, **SMALL_MODEL)
     run = Run(tmp_path / "run")
-    files = prepare.for_inference(
-        task, run, Source(stored(alone, tmp_path, grown)), run.describe({})[1], 1, scored=True
-    )
+    files = prepare.Preparation(task, Source(stored(alone, tmp_path, grown)), run.describe({})[1], run).for_inference(1, held_out=True, scored=True)
     before, after = Split.read(run.split).roles, Split.read(files.split).roles
     assert (after[-len(before) :][before == TRAIN] == TRAIN).all() and {VALID, TEST} < set(after.tolist())

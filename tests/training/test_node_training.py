@@ -138,7 +138,7 @@ def test_batches_cover_the_training_nodes_and_clusters_share_neighbours(world, f
         [],
     )
     for kind in RandomNodes, ClusteredNodes:
-        nodes = kind(part, own, 40, 0)
+        nodes = kind(part, own, 40 * world.size, 0)
         batches = [ids[nodes.batch(step)] for step in range(nodes.epochs.steps, 2 * nodes.epochs.steps)]
         assert sorted(np.concatenate(batches)) == sorted(ids[own])
         inside.append(sum(world.gather_all(sum(np.isin(graph.edges, batch).all(axis=1).sum() for batch in batches))))

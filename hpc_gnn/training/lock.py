@@ -1,0 +1,88 @@
+"""One job at a time in a run folder."""
+
+import fcntl
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hpc_gnn.errors import UserError
+
+NAME = ".lock"
+LEASE_SECONDS = 60.0
+_DYING_SECONDS = 3.0  # a killed job's ranks outlive its launcher for a moment
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder if need be, and hold it. One that was made here and is left empty is removed again.
+
+    The system's lock ends with its process. Many cluster file systems have none, or none across hosts, so the holder
+    also names itself in the file and keeps touching it.
+    """
+    made, path = not folder.exists(), folder / NAME
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(path, "a+") as file:
+        has_locks = _lock(file.fileno(), path)
+        file.seek(0)
+        holder = file.read()
+        if holder and not (has_locks and holder.endswith(f" on {socket.gethostname()}")):
+            _outwait(path)
+        file.truncate(0)
+        print(f"process {os.getpid()} on {socket.gethostname()}", end="", file=file, flush=True)
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(LEASE_SECONDS / 30):
+                with suppress(OSError):
+                    path.touch()
+
+        (thread := threading.Thread(target=renew, name="lease", daemon=True)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+            path.unlink(missing_ok=True)
+    if made:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def _taken(path: Path) -> UserError:
+    holder = "it has just ended"
+    with suppress(OSError):
+        holder = path.read_text()
+    return UserError(f"another job is writing {path.parent} ({holder}). Wait for it, or choose another --out.")
+
+
+def _lock(descriptor: int, path: Path) -> bool:
+    """Whether the file system has locks."""
+    deadline = time.monotonic() + _DYING_SECONDS
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise _taken(path) from None
+            time.sleep(0.1)
+        except OSError:
+            return False
+        else:
+            if not os.fstat(descriptor).st_nlink:  # its holder ended meanwhile, and a third job may have the next file
+                raise _taken(path)
+            return True
+
+
+def _outwait(path: Path) -> None:
+    """Return once the lease has run out untouched."""
+    touched = path.stat().st_mtime
+    deadline = time.monotonic() + min(LEASE_SECONDS, touched + LEASE_SECONDS - time.time())
+    while time.monotonic() < deadline:
+        time.sleep(LEASE_SECONDS / 60)
+        with open(path) as file:  # opening it makes NFS look again
+            if os.fstat(file.fileno()).st_mtime != touched:
+                raise _taken(path)

@@ -1,0 +1,143 @@
+"""A training job, from the user's files to a run folder."""
+
+import re
+import signal
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+
+from hpc_gnn import launcher
+from hpc_gnn.comm.world import World
+from hpc_gnn.config import FIELDS, Options, shown
+from hpc_gnn.errors import Interrupted, UserError
+from hpc_gnn.graph.report import report_lines
+from hpc_gnn.graph.source import Source
+from hpc_gnn.kernels import tuning
+from hpc_gnn.models.custom import MakeLayer
+from hpc_gnn.reporting import summaries
+from hpc_gnn.reporting.progress import Progress
+from hpc_gnn.reporting.units import counted
+from hpc_gnn.tasks.task import Prepared
+from hpc_gnn.training import jobs, lock, prepare, resume
+from hpc_gnn.training.checkpoint import load_model
+from hpc_gnn.training.loop import Loop
+from hpc_gnn.training.run import Run
+from hpc_gnn.training.signals import Signals
+
+
+@dataclass
+class Training:
+    world: World
+    task: str
+    source: Source
+    run: Run
+    options: Options
+    signals: Signals
+    progress: Progress
+    overwrite: bool = False
+    init_from: Run | None = None
+    layer: MakeLayer | None = None
+
+    @tuning.explaining_device_memory()
+    def result(self) -> dict[str, Any]:
+        """Start the run, go on with it or find it finished. Collective."""
+        world, start = self.world, time.monotonic()
+        device = jobs.claim_hardware(world, self.options)
+        with ExitStack() as held:
+            plan, files, key = world.on_root(lambda: self._prepare(held))
+            if files is None:
+                assert plan.result is not None
+                self.progress.say(f"{self.run.folder} is finished already")
+            result = plan.result or self._train(plan, files, key, device, start)
+        self.progress.say(summaries.closing(result, self.run.folder))
+        return result
+
+    def _prepare(self, held: ExitStack) -> tuple[resume.Plan, Any, str]:
+        run, say, ranks = self.run, self.progress.say, self.world.size
+        run.check_free()
+        held.enter_context(lock.locked(run.folder))
+        plan = resume.plan(run, self.task, self.options, ranks, overwrite=self.overwrite)
+        earlier = None if plan.anew else run
+        if self.init_from is not None and (plan.anew or not run.checkpoint.exists()):
+            self._check_init(earlier := self.init_from)
+        say(f"preparing {self.source} for {counted(ranks, 'rank')}")
+        preparation = prepare.preparation(self.task, self.source, self.options, earlier)
+        for line in report_lines(preparation.report):
+            say(line)
+        if not plan.anew:
+            resume.check_graph(run, preparation)
+        if plan.result is not None:
+            return plan, None, preparation.key
+        files = preparation.for_training(ranks, None if earlier is not run else run.split)
+        say(summaries.shards_line(files.summary, files.shards))
+        return plan, files, preparation.key
+
+    def _check_init(self, earlier: Run) -> None:
+        if earlier.folder.resolve() == self.run.folder.resolve():
+            raise UserError("--init-from and --out name the same run. Give the new one a folder of its own.")
+        task, options = earlier.describe({})
+        names = [name for name, option in FIELDS.items() if option.metadata["shape"]]
+        if differences := resume.differing(options, self.options, names) if task == self.task else f"the task {task}":
+            raise UserError(f"--init-from needs the same model, but {earlier.folder} was trained with {differences}.")
+
+    def _train(
+        self, plan: resume.Plan, files: Prepared, key: str, device: torch.device, start: float
+    ) -> dict[str, Any]:
+        world, run, options = self.world, self.run, self.options
+        work = jobs.open_task(world, self.task, files, options, device, plan.total_batch, self.layer)
+        if self.init_from is not None and (plan.anew or not world.on_root(run.checkpoint.exists)):
+            load_model(work, self.init_from.model)
+        marker = {
+            "task": self.task, "graph": str(self.source), "key": key, "total_batch": work.total_batch,
+            "settings": plan.settings, "slurm_job": launcher.slurm_job(),
+        }  # fmt: skip
+        world.on_root(lambda: run.start(marker, options, files.graph, files.split, anew=plan.anew))
+        work.job.files = replace(files, graph=run.graph, split=run.split)  # caches get purged
+        loop = Loop(world, work, options, run, self.progress)
+        prepared, first = time.monotonic() - start, loop.history.steps
+        setup = {
+            "task": self.task, "method": options.method, "model": options.model, "ranks": world.size,
+            "hosts": world.hosts, "threads": torch.get_num_threads(), "device": device.type,
+            "precision": loop.stepper.precision, "total_batch": work.total_batch,
+        }  # fmt: skip
+        place = tuning.describe_device(device, options.device)
+        self.progress.say(summaries.setup_line(setup, place, loop.stepper.steps_per_epoch))
+        if not plan.anew:
+            changes = "".join(f", {name} {shown(was)} -> {shown(now)}" for name, (was, now) in plan.changes.items())
+            self.progress.say(f"resuming after step {first:,}{changes}")
+            world.on_root(lambda: run.append("resumes.jsonl", {"step": first, "changed": plan.changes}))
+
+        earlier = loop.history.elapsed
+        if any(world.gather_all(bool(self.signals.received))):
+            self._leave(first, first)
+        figures = loop.train(self.signals) or self._leave(first, loop.history.steps)
+        result: dict[str, Any] = setup | figures | work.yardsticks()
+        result["seconds"] = {"prepare": prepared, **result["seconds"], "total": earlier + time.monotonic() - start}
+        result["peak_memory_bytes"] = world.gather_all(_peak_memory())
+        result = world.from_root(result)
+        world.on_root(lambda: run.write_result(result))
+        return result
+
+    def _leave(self, first: int, last: int) -> NoReturn:
+        """SIGUSR1 warns of the time limit. After SIGTERM, requeueing is for Slurm or the user to decide."""
+        job, received = launcher.slurm_job(), set().union(*self.world.gather_all(self.signals.received))
+        name = "SIGTERM" if signal.SIGTERM in received else "SIGUSR1"
+        if first == last:
+            raise Interrupted(
+                f"{name} came before this job's first step, so it is not requeued. Ask for more time, or make the "
+                "shards ahead with `hpc-gnn partition`."
+            )
+        if self.world.from_root(job is not None) and name == "SIGUSR1":
+            self.progress.say(f"saved step {last:,} on {name}; requeueing job {job}")
+            with self.signals.noting(signal.SIGTERM):
+                self.world.on_root(lambda: launcher.requeue(str(job)))
+        raise Interrupted(f"saved step {last:,} of {self.run.folder} on {name}. The same command resumes it.")
+
+
+def _peak_memory() -> int:
+    """Resident bytes at their highest, the shared pages that this rank touched included."""
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])

@@ -1,0 +1,12 @@
+#!/bin/bash
+# Train on CPU nodes:  sbatch jobs/train.sbatch TASK GRAPH --out RUN [options]
+# Near the time limit the job saves and requeues itself. The signal reaches the ranks only because of `exec`.
+#SBATCH --job-name=hpc-gnn-train
+#SBATCH --ntasks=8
+#SBATCH --time=04:00:00
+#SBATCH --signal=B:USR1@300
+#SBATCH --requeue
+#SBATCH --open-mode=append
+set -eu
+export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1} SLURM_KILL_BAD_EXIT=1
+exec ${LAUNCHER:-mpirun} -n "$SLURM_NTASKS" hpc-gnn train "$@"
