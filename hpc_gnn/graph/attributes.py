@@ -1,5 +1,6 @@
 """From a node table's columns to features. Each column gets a recipe in plain JSON, so that a run can repeat it."""
 
+import re
 from collections import Counter, defaultdict
 from itertools import groupby
 from typing import Any
@@ -18,7 +19,7 @@ Recipe = dict[str, Any]  # `name`, `kind`, and the kind's `scaling`, `width` or 
 NUMBERS, DATES, VECTORS, CATEGORIES, TAGS = "numbers", "dates", "lists of numbers", "categories", "lists of categories"
 MOST_CATEGORIES = 1000
 _MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-', '\\n')"
-_NEARLY_A_NUMBER = r"[-+(]?[$€£]? ?\d+([.,'' \x{a0}\x{202f}]\d+)* ?[%€)]?"
+_NEARLY_A_NUMBER = r"[-+(]?[$€£]? ?\d+([.,'' \x{a0}\x{202f}]\d+)* ?[%€)]?|" + sql.FAILED_FORMULA
 _TEXT, _UNCLEAR = np.inf, -np.inf  # what `_number` makes of cells that are neither numbers nor missing
 _NUMERIC_FROM = 0.9  # the share of numbers from which a column's other cells are mistakes
 
@@ -95,6 +96,8 @@ class Attributes:
             kind = DATES
         elif np.count_nonzero(numbers < _TEXT) >= _NUMERIC_FROM * filled:
             kind = NUMBERS
+        elif all(re.match(r"\d\d?[-/]\d\d?[-/]\d\d", cell) for cell in self._sample(column) or [""]):
+            return "for holding dates that need --time-format"
         else:
             return self._fit_categories(column, CATEGORIES)
         return {"kind": kind, "scaling": fit_column(self._values(column, kind, None)[:, 0])}
@@ -120,7 +123,7 @@ class Attributes:
     def _words(self, column: int, kind: str) -> tuple[np.ndarray, np.ndarray]:
         """Each value in a column of categories, and its row."""
         word = f"unnest({self._list(column)})" if kind == TAGS else f"c{column}"
-        query = f"FROM (SELECT rowid, lower({word}) AS word FROM {self._rows}) WHERE word <> ''"
+        query = f"FROM (SELECT rowid, lower(nfc_normalize({word})) AS word FROM {self._rows}) WHERE word <> ''"
         rows, words = self._table.database.execute(query).fetchnumpy().values()
         return rows, words
 
@@ -168,17 +171,20 @@ class Attributes:
 
     def _number(self, cell: str) -> str:
         return f"""CASE WHEN {cell} IS NULL THEN 'nan'::DOUBLE ELSE coalesce(
-            {sql.number(cell, self._table.scan.separator)},
+            {sql.number(cell, self._table.decimal_mark)},
             CASE WHEN lower({cell}) IN {_MISSING} THEN 'nan'
-                WHEN regexp_full_match({cell}, '{_NEARLY_A_NUMBER}') THEN '{_UNCLEAR}' ELSE '{_TEXT}' END::DOUBLE) END"""
+                WHEN regexp_full_match({cell}, '{_NEARLY_A_NUMBER}') THEN '{_UNCLEAR}'
+                ELSE '{_TEXT}' END::DOUBLE) END"""
 
     def _date(self, cell: str) -> str:
         other = f"CASE WHEN {cell} IS NULL OR lower({cell}) IN {_MISSING} THEN 'nan' ELSE '{_TEXT}' END::DOUBLE"
         return f"coalesce({sql.date(cell, self._time_format)}, {sql.date(cell, None)}, {other})"
 
+    def _sample(self, column: int) -> list[str]:
+        return [row[column] for row in self._table.scan.sample if row[column:] and row[column]]
+
     def _is_list(self, column: int) -> bool:
-        scan = self._table.scan
-        cells = [row[column] for row in scan.sample if row[column:] and row[column]]
+        scan, cells = self._table.scan, self._sample(column)
         bracketed = bool(cells) and all(cell[0] == "[" and cell[-1] == "]" for cell in cells)
         return bracketed or scan.types[column].endswith("]") or self._table.title(column).endswith("[]")
 

@@ -18,13 +18,13 @@ IDS = ["id", "nodeid", "node", "nid", "vertex", "vertexid"]
 WEIGHTS = ["weight", "weights", "edgeweight"]
 TIMES = ["time", "timestamp", "date", "datetime", "createdat"]
 ROW_NUMBERS = ["", "unnamed0"]  # pandas's index
-_WORDS = {*SOURCES, *TARGETS, *IDS, *WEIGHTS, *TIMES} | set(
-    _words("""
+_OTHERS = _words("""
     a b x y i j start end first second left right name index key ids nodes users account person member customer
     product movie book song page paper author friend follows following neighbor neighbour parent child origin
-    protein gene drug entity subject object col column label class
+    protein gene drug entity subject object col column label class buyer seller caller callee
+    payer payee voter candidate actor film artist track student course company employee site url link tag
 """)
-)
+_WORDS = {*SOURCES, *TARGETS, *IDS, *WEIGHTS, *TIMES, *_OTHERS}
 
 
 def plain(name: str) -> str:

@@ -77,7 +77,7 @@ class EdgeTable:
         table, values = self.table, {}
         rules: list[Rule] = table.id_rules(self.ends)
         if self.weight is not None:
-            weight, title = sql.number(f"c{self.weight}", table.scan.separator), table.title(self.weight)
+            weight, title = sql.number(f"c{self.weight}", table.decimal_mark), table.title(self.weight)
             values["weights"] = f"try_cast({weight} AS FLOAT)"
             way_out = f"Mend it, or leave the weights out with --ignore-columns {self._handle(self.weight)}."
             rules.append(("weights < 0", f"has a negative weight in {title}. {way_out}"))
@@ -87,7 +87,7 @@ class EdgeTable:
             values["times"] = (
                 sql.date(cell, form)
                 if form
-                else f"coalesce({sql.number(cell, table.scan.separator)}, {sql.date(cell, None)})"
+                else f"coalesce({sql.number(cell, table.decimal_mark)}, {sql.date(cell, None)})"
             )
             text = (
                 f"has no number or unambiguous date in {table.title(self.time)}. Give the dates' form, as in "

@@ -213,9 +213,12 @@ def looks_like_header(row: Row, below: list[Row], hints: Hints) -> bool:
 def _is_title(row: Row, rows: list[Row], hints: Hints) -> bool:
     """Whether a row at the top is prose: too short to be data, or text above numbers."""
     rest = [other for other in rows if other.line > row.line]
+    if row.cells[0].startswith("sep="):  # Excel's
+        return True
     if row.numbered or not rest or (hints.is_id is not None and hints.is_id(row.filled[0])):
         return False
     prose = " " in row.filled[0] or row.filled[0][0] in "#%" or row.filled[0].endswith(":")
     if len(row.filled) < min(2, len(rest[-1].filled)):
         return prose or len(row.cells) == 1 or _has_known_names(rest[0], rest[1:], hints)
+    prose &= rest[0].line > row.line + 1 or not _NUMBER.fullmatch(row.filled[-1])
     return (prose or len(row.cells) != len(rest[-1].cells)) and all(other.numbered for other in rest[len(rest) // 2 :])

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.assemble import assemble
-from hpc_gnn.graph.graph import Graph, arc_keys, check_node_count, contains, offsets
+from hpc_gnn.graph.graph import Graph, arc_keys, check_node_count, contains
 from hpc_gnn.graph.ids import NodeIds
 from hpc_gnn.graph.layout import lines
 from hpc_gnn.graph.report import counted, reported
@@ -71,6 +71,7 @@ def read_metis(path: Path, source: Source) -> Graph:
             f"{path}, line {top} is no METIS header: the numbers of nodes and edges, then an optional format."
         )
     nodes, edges = int(match[1]), int(match[2])
+    check_node_count(nodes)
     sized, node_weights, weighted = (digit == "1" for digit in (match[3] or "").zfill(3))
     lead, step = sized + node_weights * int(match[4] or 1), 1 + weighted
     places: list[int] = []
@@ -87,10 +88,10 @@ def read_metis(path: Path, source: Source) -> Graph:
                 f"{path}, line {line} must list whole numbers: neighbours{', each with a weight' * weighted}."
             ) from None
         places.append(line)
-    if len(lists) < nodes:
+    if len(lists) < nodes and (not lists or sum(map(len, lists)) < 2 * edges):  # else only empty lines are missing
         raise UserError(f"{path} ends after {len(lists):,} of its {nodes:,} nodes, so it is truncated.")
-    starts, entries = offsets([len(entries) for entries in lists]), np.concatenate(lists)
-    owners, neighbours = np.repeat(np.arange(nodes), np.diff(starts)), entries[:, 0] - 1
+    entries = np.concatenate(lists)
+    owners, neighbours = np.repeat(np.arange(len(lists)), [len(row) for row in lists]), entries[:, 0] - 1
     faults = {
         f"names a node outside 1 to {nodes}": (neighbours < 0) | (neighbours >= nodes),
         "has a negative weight": entries[:, -1] < 0,

@@ -70,4 +70,8 @@ def number_nodes(mentions: list[Mention], two_sided: bool, rows: Rows | None) ->
         notes.append(
             f"All ids are text because of {counted(count - numbers, 'id')} such as {example!r} among the whole numbers."
         )
+    if key == "id":
+        folded = "hash(side, lower(CASE WHEN strlen(id) = length(id) THEN id ELSE nfc_normalize(id) END))"
+        if twins := count - database.sql(f"SELECT count(DISTINCT {folded}) FROM nodes").fetchall()[0][0]:
+            notes.append(f"Kept apart {counted(twins, 'id')} that only case or Unicode form tells from another.")
     return NodeIds(values, first_target), notes

@@ -23,7 +23,10 @@ from hpc_gnn.graph.layout import (
 )
 from hpc_gnn.graph.sql import FAILED_FORMULA, literal
 
-_MOST_LINE_BYTES = 4 << 20
+_AS_TOLD = (
+    "auto_detect = false, header = false, null_padding = true, strict_mode = false, hive_partitioning = false, "
+    "max_line_size = 4000000"
+)
 
 
 def table_files(path: Path) -> list[Path]:
@@ -159,8 +162,7 @@ class TextScan:
             dialect, columns = f"""delim = '{self.separator}', quote = '"', escape = '"'""", names
             cells, inner = [_text(name) for name in names], "*"
         readers = " UNION ALL ".join(
-            f"SELECT {inner} FROM read_csv({_paths(list(files))}, {options}, {dialect}, auto_detect = false, header = false, "
-            f"null_padding = true, strict_mode = false, hive_partitioning = false, max_line_size = {_MOST_LINE_BYTES}, "
+            f"SELECT {inner} FROM read_csv({_paths(list(files))}, {options}, {dialect}, {_AS_TOLD}, "
             f"columns = {dict.fromkeys(columns, 'VARCHAR')})"
             for options, files in groups
         )

@@ -33,9 +33,10 @@ def connect(name: str, spill: Path | None = None) -> Iterator[Any]:
             duckdb.connect(config=settings | ({"memory_limit": _MEMORY_LIMIT} if spill else {}))
         )
         # Not knowing a text file's length, the planner would build its hash tables from the edges, not the ids.
+        # Filters that are pushed down clean each cell once for every mention of it.
         database.execute(
             "SET enable_progress_bar = false; SET TimeZone = 'UTC'; SET python_enable_replacements = false;"
-            "SET disabled_optimizers = 'join_order,build_side_probe_side'"
+            "SET disabled_optimizers = 'join_order,build_side_probe_side,filter_pushdown'"
         )
         try:
             yield database
@@ -55,15 +56,30 @@ def literal(text: Any) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def number(cell: str, separator: str) -> str:
-    """A cell's number, or NULL. Whether 1,234 has a decimal comma is clear only where semicolons separate the cells."""
-    unclear = "false" if separator == ";" else rf"regexp_full_match({cell}, '[-+]?[1-9]\d{{0,2}},\d{{3}}')"
-    return rf"""coalesce(try_cast({cell} AS DOUBLE), try_cast(CASE
-        WHEN {unclear} THEN NULL
-        WHEN regexp_full_match({cell}, '[-+]?(\d+|\d{{1,3}}(\.\d{{3}})+),\d+([eE][-+]?\d+)?')
-            THEN replace(replace({cell}, '.', ''), ',', '.')
-        WHEN regexp_full_match({cell}, '[-+]?\d{{1,3}}(,\d{{3}})+(\.\d+)?') THEN replace({cell}, ',', '')
-    END AS DOUBLE))"""
+def decimal_mark(cells: list[str], separator: str) -> str:
+    """The mark that a table's first cells show to start decimals, or "" if they leave it open."""
+    shown = [
+        mark
+        for mark, other in (",.", ".,")
+        if any(
+            re.fullmatch(rf"-?(\d+[{mark}](\d\d?|\d{{4,}})|(0|\d{{4,}}|[\d{other}]+[{other}]\d{{3}})[{mark}]\d+)", cell)
+            for cell in cells
+        )
+    ]
+    return shown[0] if len(shown) == 1 else "," if separator == ";" and not shown else ""
+
+
+def number(cell: str, mark: str) -> str:
+    """A cell's number, or NULL. Without a known decimal `mark`, 1,234 is none: it could be two numbers."""
+    groups = r"[-+]?[1-9]\d{0,2}([%s \x{a0}\x{202f}]\d{3})+"
+    digits = f"regexp_replace({cell}, '[^-+0-9eE%s]', '', 'g')"
+    comma = rf"""WHEN regexp_full_match({cell}, '([-+]?\d+|{groups % "."})(,\d+)?([eE][-+]?\d+)?')
+        THEN replace({digits % ","}, ',', '.')"""
+    point = rf"""WHEN regexp_full_match({cell}, '{groups % ","}(\.\d+)?') THEN {digits % "."}"""
+    if mark == ",":
+        return f"try_cast(CASE {comma} ELSE {cell} END AS DOUBLE)"
+    unclear = "" if mark else rf"WHEN regexp_full_match({cell}, '[-+]?[1-9]\d{{0,2}},\d{{3}}') THEN NULL"
+    return f"coalesce(try_cast({cell} AS DOUBLE), try_cast(CASE {unclear} {point} {comma} END AS DOUBLE))"
 
 
 def date(cell: str, form: str | None) -> str:

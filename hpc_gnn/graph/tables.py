@@ -14,7 +14,7 @@ from hpc_gnn.graph.layout import Hints
 from hpc_gnn.graph.report import counted, listed
 from hpc_gnn.graph.scans import TextScan, TypedScan, is_parquet, table_files
 from hpc_gnn.graph.source import Column, flag, is_path, name_of
-from hpc_gnn.graph.sql import FAILED_FORMULA, connect
+from hpc_gnn.graph.sql import FAILED_FORMULA, connect, decimal_mark
 
 Rule = tuple[str, str]  # SQL that is true of a bad row, and what to say of it
 # What is left of an id after a spreadsheet has rounded it, a formula has failed or a quote has run on.
@@ -40,6 +40,8 @@ class Table:
         if self.scan.width < hints.id_columns:
             raise UserError(f"{self.name} has one column, but a pair of nodes needs two.")
         self.names = self.scan.header or []
+        cells = [cell for row in self.scan.sample for cell in row[:100] if len(cell) < 40]
+        self.decimal_mark = decimal_mark(cells, self.scan.separator)
         self.rows = f"(FROM {self.scan.sql()} WHERE NOT ({self.scan.skipped}))"
 
     def title(self, column: int) -> str:
@@ -142,7 +144,9 @@ class Table:
         )
         if self.names:
             return [*notes, f"Took the header of {self.name} to be: {first}."]
-        return [*notes, f"Found no header in {self.name}, so this row is data: {first}."]
+        doubt = not any(char.isdigit() for char in first) and self.scan.width > 1
+        advice = " If it names the columns, call them source and target, or give --header yes." * doubt
+        return [*notes, f"Found no header in {self.name}, so this row is data: {first}.{advice}"]
 
 
 def any_broken(rules: Sequence[Rule]) -> str:
