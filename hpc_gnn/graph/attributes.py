@@ -25,10 +25,10 @@ _NUMERIC_FROM = 0.9  # the share of numbers from which a column's other cells ar
 
 
 class Attributes:
-    """The columns of `table`, whose rows DuckDB holds as `rows`. Results come in the given `order` of the rows."""
+    """The columns of `table`, which DuckDB keeps. Results come in the given `order` of the rows."""
 
-    def __init__(self, table: Table, rows: str, order: np.ndarray, time_format: str | None) -> None:
-        self._table, self._rows, self._order, self._time_format = table, rows, order, time_format
+    def __init__(self, table: Table, order: np.ndarray, time_format: str | None) -> None:
+        self._table, self._rows, self._order, self._time_format = table, table.rows, order, time_format
         self._numbers: dict[int, np.ndarray] = {}
         self.notes: list[str] = []
 
@@ -181,7 +181,7 @@ class Attributes:
         return f"coalesce({sql.date(cell, self._time_format)}, {sql.date(cell, None)}, {other})"
 
     def _sample(self, column: int) -> list[str]:
-        return [row[column] for row in self._table.scan.sample if row[column:] and row[column]]
+        return [row[column] for row in self._table.scan.sample if column < len(row) and row[column]]
 
     def _is_list(self, column: int) -> bool:
         scan, cells = self._table.scan, self._sample(column)

@@ -86,6 +86,8 @@ def records(path: Path, separator: str, *, start: int = 1, strict: bool = False)
     reader, line = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict), start
     try:
         for cells in reader:
+            if start + reader.line_num > line + 1 and re.match(COMMENT, cells[0]):
+                raise csv.Error  # the comment has swallowed the rows below it
             if cells:
                 yield Row(line, [cell.strip() for cell in cells])
             line = start + reader.line_num
@@ -144,6 +146,8 @@ def _separator(body: list[str], hints: Hints) -> str:
     counts = {mark: sum(mark in line for line in bare) for mark in "\t;|,"}
     best = max(counts, key=counts.__getitem__)
     spaced = sum(" " in line.strip() for line in bare)
+    if best == "\t" and counts[best] < len(bare) and all(map(_NUMBER.fullmatch, "".join(bare).split())):
+        return BLANKS
     if counts[best] and (2 * counts[best] >= len(bare) or counts[best] > spaced):
         return best
     if hints.id_columns == 1 and not any(
@@ -198,7 +202,9 @@ def looks_like_header(row: Row, below: list[Row], hints: Hints) -> bool:
     firsts = [column for column, cell in enumerate(row.cells) if cell][: hints.id_columns]
     if any(_NUMBER.fullmatch(row.cells[c]) or _recurs(row.cells[c], below, c) for c in firsts):
         return False
-    columns = [[other.cells[c] for other in below if other.cells[c:] and other.cells[c]] for c in range(len(row.cells))]
+    columns = [
+        [other.cells[c] for other in below if c < len(other.cells) and other.cells[c]] for c in range(len(row.cells))
+    ]
     if all(sounds_like_a_name(row.cells[c]) and not any(map(sounds_like_a_name, columns[c][:20])) for c in firsts):
         return True
     for cell, column in zip(row.cells, columns):

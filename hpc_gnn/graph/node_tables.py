@@ -43,15 +43,15 @@ class NodeTable:
             indexed = table.names and plain(table.names[0]) in ROW_NUMBERS and table.scan.sample[0][0] and not counts
             column = 0 if indexed else next(iter(table.usable([self.label, self.split])), 0)
         self.id = column
+        table.keep(option)
         self.mention = Mention(table, {column: self.side})
 
     def add_to(self, graph: Graph, recipes: list[Recipe] | None) -> tuple[Graph, np.ndarray]:
         """The graph with this table's features and labels, and the nodes it describes. `recipes` are a run's."""
         table = self.table
-        table.database.execute(f"CREATE OR REPLACE TABLE node_rows AS FROM {table.rows}")
         nodes = self._nodes(graph)
         order = np.argsort(nodes)  # sums over the rows must not depend on their order
-        nodes, attributes = nodes[order], Attributes(table, "node_rows", order, self.source.time_format)
+        nodes, attributes = nodes[order], Attributes(table, order, self.source.time_format)
         notes = [
             *table.notes(),
             f"Read {counted(len(nodes), 'row')} of {table.name}, with ids from {table.title(self.id)}.",
@@ -77,7 +77,7 @@ class NodeTable:
                 attributes.labels(self.label), f"{table.title(self.label)} of {table.name}"
             )
             graph = replace(graph, labels=_per_node(labels, nodes, graph.nodes, UNLABELLED), classes=classes)
-            notes.append(f"Took labels from {table.title(self.label)}.")
+            notes.append(f"Took labels from {table.title(self.label)}: {listed(classes.tolist())}.")
         if self.split is not None:
             roles = checked_roles(attributes.labels(self.split), f"{table.title(self.split)} of {table.name}")
             graph = replace(graph, roles=_per_node(roles, nodes, graph.nodes, UNUSED))
@@ -88,7 +88,7 @@ class NodeTable:
         table, cell = self.table, f"c{self.id}"
         if self.side and graph.sides is None:
             raise UserError("--target-table describes the targets of a two-sided graph. Add --two-sided.")
-        (ids,) = table.ids([self.id], "node_rows")
+        (ids,) = table.ids([self.id])
         nodes = ids_of(graph).find(ids, self.side)
         hint = f"Are the ids in {table.title(self.id)}? If not, give --{'target-' * self.side}id-column."
         for unknown in ids[nodes == UNKNOWN][:1]:

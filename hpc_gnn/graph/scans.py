@@ -1,5 +1,6 @@
 """The SQL that reads a table's files, be they text or Parquet, one file or a folder of parts."""
 
+import csv
 import glob
 import re
 from collections import deque
@@ -147,8 +148,8 @@ class TextScan:
         if line_breaks := odd_quotes and self.separator != BLANKS:
             deque(records(file, self.separator, start=start, strict=True), maxlen=0)
         above = start - 1
-        if line_breaks:  # DuckDB counts a header's quoted line breaks as none
-            above -= sum(cell.count("\n") for cell in self.header or ())
+        if line_breaks:  # DuckDB skips rows, and a quoted line break starts none
+            above = sum(1 for _ in csv.reader(islice(lines(file), above), delimiter=self.separator))
         return f"skip = {above}, parallel = {not line_breaks}, compression = '{'gzip' if is_gzip(file) else 'none'}'"
 
     def sql(self, only: Path | None = None) -> str:

@@ -44,6 +44,11 @@ class Table:
         self.decimal_mark = decimal_mark(cells, self.scan.separator)
         self.rows = f"(FROM {self.scan.sql()} WHERE NOT ({self.scan.skipped}))"
 
+    def keep(self, name: str) -> None:
+        """Read the rows once into a table called `name`, for a caller with many queries."""
+        self.database.execute(f"CREATE TABLE {name} AS FROM {self.rows}")
+        self.rows = name
+
     def title(self, column: int) -> str:
         return (self.names[column] if self.names else "") or f"column {column + 1}"
 
@@ -120,9 +125,9 @@ class Table:
         self.check(rules)
         raise UserError(f"{self.name} changed while it was read.")
 
-    def ids(self, columns: Sequence[int], rows: str | None = None) -> list[np.ndarray]:
+    def ids(self, columns: Sequence[int]) -> list[np.ndarray]:
         """Columns of ids in the order of the rows: int64 where that spells them as they are written, else text."""
-        rows, rules = rows or self.rows, self.id_rules(columns) + self.spoilt_rules(columns)
+        rows, rules = self.rows, self.id_rules(columns) + self.spoilt_rules(columns)
         plain_numbers = [f"bool_and(coalesce(try_cast(c{c} AS BIGINT)::VARCHAR = c{c}, false))" for c in columns]
         broken, *numeric = self.database.sql(
             f"SELECT bool_or({any_broken(rules)}), {', '.join(plain_numbers)} FROM {rows}"

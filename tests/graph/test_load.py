@@ -140,9 +140,9 @@ def test_a_conversion_is_cached_but_never_stale(write, read, monkeypatch):
 
 def test_every_field_survives_the_file_and_enters_the_key(write, read, tmp_path):
     graph = read(
-        write("a.csv", "user,item,weight,time\nZoë,1,1,5\nZoë,2,2,3\n1,1,1,1\n1,3,1,1\n"), two_sided=True, directed=True,
+        write("a.csv", "user,item,weight,time\nZoë,1,1,5\nZoë,2,2,3\n1,1,1,1\n1,3,1,1\n"), two_sided=True,
         node_table=write("n.csv", "id,age\nZoë,30\n1,50\n"), valid_edges=[["1", "2"]], test_edges=[["1", "3"]],
-        test_negatives=[["Zoë", "3"]],
+        test_negatives=[["Zoë", "3"]], directed=True,
     )  # fmt: skip
     write_graph(graph, path := tmp_path / "g.h5")
     assert content_key(read_graph(path)) == content_key(graph) == content_key(replace(graph, report=None))

@@ -48,7 +48,7 @@ def test_a_runs_encoding_is_repeated_on_other_rows(write, read):
 
 def test_a_heavy_tail_does_not_flatten_its_column(write, read):
     followers = np.random.default_rng(0).pareto(0.5, 500)
-    table = write("n.csv", "id,followers\n" + "".join(f"{node},{count}\n" for node, count in enumerate(followers)))
+    table = write("n.csv", "id,followers\n" + "".join(f"{i},{count}\n" for i, count in enumerate(followers)))
     column = dense(read([[0, 1]], node_table=table).features)[:, 0]
     assert stats.iqr(column) > 0.5 and np.array_equal(np.argsort(column, stable=True), np.argsort(followers))
 
@@ -56,7 +56,8 @@ def test_a_heavy_tail_does_not_flatten_its_column(write, read):
 def test_each_side_has_its_table(write, read):
     graph = read(
         write("a.csv", "user,item\n1,1\n2,1\n2,2\n"), two_sided=True, split_column="part",
-        node_table=write("u.csv", "age,user,part\n10,1,train\n30,2,Test\n"), target_table=write("i.csv", "item,new\n2,1\n"),
+        node_table=write("u.csv", "age,user,part\n10,1,train\n30,2,Test\n"),
+        target_table=write("i.csv", "item,new\n2,1\n"),
     )  # fmt: skip
     assert dense(graph.features).tolist() == [[-1, 0], [1, 0], [0, 0], [0, 1]]
     assert graph.roles.tolist() == [0, 2, -1, -1]

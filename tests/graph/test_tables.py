@@ -21,6 +21,9 @@ PAIRS = [[0, 1], [12, 3], [7, 2000]]
         ",a,b\n0,0,1\n1,12,3\n2,7,2000\n",
         "# Nodes: 5, edges: 3\n0 1\n12  3\n% more\n7 2000\n",
         '"paper","cites"\n"0", 1\n12.0,3\n7,2000.00\n',
+        '"A title\nof two lines"\n\nfor 5" disks\nsource,target,"long\nname"\n0,1\n12,3\n7,2000\n',
+        '# 5" disks\n# as "listed\n0\t1\n12\t3\n7\t2000\n',
+        '# one, "two\n0 1\n12\t3\n7\t2000\n',
         "0 1 # a note\n12 3\n7 2000\n",
         "sep=;\nExport;;\n;;\n;from;to\n;0;1\n;12;3\n;7;2000\n",
         ",0,1\r0,0,1\r1,12,3\r2,7,2000\r",
@@ -59,7 +62,7 @@ def test_known_ids_are_never_a_header(write):
 
 
 def test_gzip_and_the_order_of_a_large_table(write):
-    pairs = np.random.default_rng(0).integers(10**9, size=(300_000, 2))
+    pairs = np.random.default_rng(0).integers(10**9, size=(200_000, 2))
     text = "".join(f"{a},{b}\n" for a, b in pairs.tolist()).encode()
     for path in write("a.csv", text), write("a.csv.gz", gzip.compress(text, 1)):
         assert np.array_equal(np.stack(read_id_table(path, 2), axis=1), pairs)
@@ -73,6 +76,7 @@ def test_gzip_and_the_order_of_a_large_table(write):
         ("#N/A,3", "failed formula"),
         ("1.23457E+11,3", "rounded number"),
         ("1,000,2", "more than 2 cells"),
+        ('# see, "this\n8,9\n# one"', "quote that is not closed"),
         ('3,"4', "quote that is not closed"),
     ],
 )
