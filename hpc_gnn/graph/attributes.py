@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -96,7 +96,7 @@ class Attributes:
             kind = DATES
         elif np.count_nonzero(numbers < _TEXT) >= _NUMERIC_FROM * filled:
             kind = NUMBERS
-        elif all(re.match(r"\d\d?[-/]\d\d?[-/]\d\d", cell) for cell in self._sample(column) or [""]):
+        elif self._looks_like(column, r"\d\d?[-/]\d\d?[-/]\d\d"):
             return "for holding dates that need --time-format"
         else:
             return self._fit_categories(column, CATEGORIES)
@@ -180,13 +180,14 @@ class Attributes:
         other = f"CASE WHEN {cell} IS NULL OR lower({cell}) IN {_MISSING} THEN 'nan' ELSE '{_TEXT}' END::DOUBLE"
         return f"coalesce({sql.date(cell, self._time_format)}, {sql.date(cell, None)}, {other})"
 
-    def _sample(self, column: int) -> list[str]:
-        return [row[column] for row in self._table.scan.sample if column < len(row) and row[column]]
+    def _looks_like(self, column: int, pattern: str) -> bool:
+        """Whether a column's first cells all start with a pattern."""
+        cells = (row[column] for row in self._table.scan.sample if column < len(row) and row[column])
+        return all(re.match(pattern, cell, re.DOTALL) for cell in chain([next(cells, "")], cells))
 
     def _is_list(self, column: int) -> bool:
-        scan, cells = self._table.scan, self._sample(column)
-        bracketed = bool(cells) and all(cell[0] == "[" and cell[-1] == "]" for cell in cells)
-        return bracketed or scan.types[column].endswith("]") or self._table.title(column).endswith("[]")
+        declared = self._table.scan.types[column].endswith("]") or self._table.title(column).endswith("[]")
+        return declared or self._looks_like(column, r"\[.*\]$")
 
     def _list(self, column: int) -> str:
         """A cell as a list of texts: from a typed list, `[1, 2]`, NumPy's `[1. 2.]` or neo4j's `1;2`."""

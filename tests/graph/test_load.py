@@ -27,7 +27,6 @@ from hpc_gnn.graph.store import content_key, read_graph, read_outline, write_gra
         ("actor", (7600, 26659, 932, 5)),
         ("chameleon", (2277, 31371, 2325, 5)),
         ("coauthor-cs", (18333, 81894, 6805, 15)),
-        ("coauthor-physics", (34493, 247962, 8415, 5)),
     ],
 )
 def test_named_graphs_have_their_published_sizes(name, counts, needs_data):

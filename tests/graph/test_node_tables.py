@@ -102,6 +102,6 @@ def test_cora_from_tables_has_the_files_words_and_classes(read, needs_data):
         node_table=needs_data("files/cora_nodes.parquet.gzip"),
         label="subject",
     )
-    assert np.array_equal(text.features.toarray(), [[cell == "1" for cell in row[1:-1]] for row in rows])
+    assert np.array_equal(text.features.toarray(), [list(map(int, row[1:-1])) for row in rows])
     assert text.classes[text.labels].tolist() == [row[-1] for row in rows]
     assert (text.features != typed.features).nnz == 0 and len(typed.classes) == 7
