@@ -1,5 +1,6 @@
 """The SQL that reads a table's files, be they text or Parquet, one file or a folder of parts."""
 
+import csv
 import glob
 import re
 from collections import deque
@@ -23,7 +24,10 @@ from hpc_gnn.graph.layout import (
 )
 from hpc_gnn.graph.sql import FAILED_FORMULA, literal
 
-_MOST_LINE_BYTES = 4 << 20
+_AS_TOLD = (
+    "auto_detect = false, header = false, null_padding = true, strict_mode = false, hive_partitioning = false, "
+    "max_line_size = 4000000"
+)
 
 
 def table_files(path: Path) -> list[Path]:
@@ -144,8 +148,8 @@ class TextScan:
         if line_breaks := odd_quotes and self.separator != BLANKS:
             deque(records(file, self.separator, start=start, strict=True), maxlen=0)
         above = start - 1
-        if line_breaks:  # DuckDB counts a header's quoted line breaks as none
-            above -= sum(cell.count("\n") for cell in self.header or ())
+        if line_breaks:  # DuckDB skips rows, and a quoted line break starts none
+            above = sum(1 for _ in csv.reader(islice(lines(file), above), delimiter=self.separator))
         return f"skip = {above}, parallel = {not line_breaks}, compression = '{'gzip' if is_gzip(file) else 'none'}'"
 
     def sql(self, only: Path | None = None) -> str:
@@ -159,8 +163,7 @@ class TextScan:
             dialect, columns = f"""delim = '{self.separator}', quote = '"', escape = '"'""", names
             cells, inner = [_text(name) for name in names], "*"
         readers = " UNION ALL ".join(
-            f"SELECT {inner} FROM read_csv({_paths(list(files))}, {options}, {dialect}, auto_detect = false, header = false, "
-            f"null_padding = true, strict_mode = false, hive_partitioning = false, max_line_size = {_MOST_LINE_BYTES}, "
+            f"SELECT {inner} FROM read_csv({_paths(list(files))}, {options}, {dialect}, {_AS_TOLD}, "
             f"columns = {dict.fromkeys(columns, 'VARCHAR')})"
             for options, files in groups
         )

@@ -14,7 +14,7 @@ from hpc_gnn.graph.layout import Hints
 from hpc_gnn.graph.report import counted, listed
 from hpc_gnn.graph.scans import TextScan, TypedScan, is_parquet, table_files
 from hpc_gnn.graph.source import Column, flag, is_path, name_of
-from hpc_gnn.graph.sql import FAILED_FORMULA, connect
+from hpc_gnn.graph.sql import FAILED_FORMULA, connect, decimal_mark
 
 Rule = tuple[str, str]  # SQL that is true of a bad row, and what to say of it
 # What is left of an id after a spreadsheet has rounded it, a formula has failed or a quote has run on.
@@ -40,7 +40,14 @@ class Table:
         if self.scan.width < hints.id_columns:
             raise UserError(f"{self.name} has one column, but a pair of nodes needs two.")
         self.names = self.scan.header or []
+        cells = [cell for row in self.scan.sample for cell in row[:100] if len(cell) < 40]
+        self.decimal_mark = decimal_mark(cells, self.scan.separator)
         self.rows = f"(FROM {self.scan.sql()} WHERE NOT ({self.scan.skipped}))"
+
+    def keep(self, name: str) -> None:
+        """Read the rows once into a table called `name`, for a caller with many queries."""
+        self.database.execute(f"CREATE TABLE {name} AS FROM {self.rows}")
+        self.rows = name
 
     def title(self, column: int) -> str:
         return (self.names[column] if self.names else "") or f"column {column + 1}"
@@ -118,9 +125,9 @@ class Table:
         self.check(rules)
         raise UserError(f"{self.name} changed while it was read.")
 
-    def ids(self, columns: Sequence[int], rows: str | None = None) -> list[np.ndarray]:
+    def ids(self, columns: Sequence[int]) -> list[np.ndarray]:
         """Columns of ids in the order of the rows: int64 where that spells them as they are written, else text."""
-        rows, rules = rows or self.rows, self.id_rules(columns) + self.spoilt_rules(columns)
+        rows, rules = self.rows, self.id_rules(columns) + self.spoilt_rules(columns)
         plain_numbers = [f"bool_and(coalesce(try_cast(c{c} AS BIGINT)::VARCHAR = c{c}, false))" for c in columns]
         broken, *numeric = self.database.sql(
             f"SELECT bool_or({any_broken(rules)}), {', '.join(plain_numbers)} FROM {rows}"
@@ -142,7 +149,9 @@ class Table:
         )
         if self.names:
             return [*notes, f"Took the header of {self.name} to be: {first}."]
-        return [*notes, f"Found no header in {self.name}, so this row is data: {first}."]
+        doubt = not any(char.isdigit() for char in first) and self.scan.width > 1
+        advice = " If it names the columns, call them source and target, or give --header yes." * doubt
+        return [*notes, f"Found no header in {self.name}, so this row is data: {first}.{advice}"]
 
 
 def any_broken(rules: Sequence[Rule]) -> str:
