@@ -1,6 +1,18 @@
 """Graph neural networks trained and run across MPI ranks."""
 
-from hpc_gnn.api import doctor, evaluate, generate, import_graph, info, load, load_graph, predict, prepare, train
+from hpc_gnn.api import (
+    doctor,
+    evaluate,
+    generate,
+    import_graph,
+    info,
+    load,
+    load_graph,
+    predict,
+    prepare,
+    report,
+    train,
+)
 from hpc_gnn.errors import Interrupted, UserError
 
 __version__ = "0.1.0"
@@ -16,5 +28,6 @@ __all__ = [
     "load_graph",
     "predict",
     "prepare",
+    "report",
     "train",
 ]

@@ -5,7 +5,7 @@ Imports wait until a call needs them, since torch and numba take seconds to load
 
 import dataclasses
 import signal
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from hpc_gnn.training.signals import Signals
 
 if TYPE_CHECKING:
     from hpc_gnn.comm.world import World
+    from hpc_gnn.graph.collection import Collection
     from hpc_gnn.graph.graph import Graph
     from hpc_gnn.loaded import Model
     from hpc_gnn.training.jobs import Reopening
@@ -40,6 +41,7 @@ def train(
         options |= {} if layer is None else {"model": "custom"}
         settings = world.on_root(lambda: _options(task, config, options, out, init_from))
         from hpc_gnn.reporting.progress import Progress
+        from hpc_gnn.training.folds import cross_validate
         from hpc_gnn.training.run import Run
         from hpc_gnn.training.train import Training
 
@@ -47,9 +49,8 @@ def train(
             None if init_from is None else Run(Path(init_from)),
             Progress(silent=quiet or world.rank > 0),
         )
-        return Training(
-            world, task, source, Run(Path(out)), settings, signals, progress, overwrite, earlier, layer
-        ).result()
+        training = Training(world, task, source, Run(Path(out)), settings, signals, progress, overwrite, earlier, layer)
+        return cross_validate(training) if settings.folds and not settings.fold else training.result()
 
 
 def doctor(*, device: str = "auto", comm: Any = None) -> dict[str, Any]:
@@ -66,7 +67,12 @@ def evaluate(
 ) -> dict[str, dict[str, float]]:
     """The validation and test metrics of a run's model, on its own graph or another, without held-out edges."""
     with _world(comm) as world:
-        return _reopening(world, run, graph, layer, options, Path(run)).evaluate(world)
+        reopening = _reopening(world, run, graph, layer, options, Path(run))
+        if graph is not None or not (folds := world.on_root(reopening.run.marker).get("folds")):
+            return reopening.evaluate(world)
+    from hpc_gnn.training.folds import means
+
+    return means([evaluate(reopening.run.fold(n + 1).folder, layer=layer, comm=comm, **options) for n in range(folds)])
 
 
 def predict(
@@ -98,15 +104,16 @@ def load(run: PathLike, *, edges: str = "all", graph: Any = None, layer: Any = N
     return Model(reopening, edges)
 
 
-def load_graph(graph: Any, *, cache_dir: PathLike = "", **inputs: Any) -> "Graph":
+def load_graph(graph: Any, *, cache_dir: PathLike = "", **inputs: Any) -> "Graph | Collection":
     """Read or convert a graph in this process alone. All functions take the result in place of a file."""
     from hpc_gnn.files import cache_folder
     from hpc_gnn.graph import load as reader
+    from hpc_gnn.graph.small_graphs import is_collection, load_collection
 
     source = _source(graph, inputs)
     for name in inputs:
         raise UserError(f"there is no option {name!r} for reading a graph.")
-    return reader.load_graph(source, cache_folder(cache_dir))
+    return load_collection(source) if is_collection(graph) else reader.load_graph(source, cache_folder(cache_dir))
 
 
 def import_graph(
@@ -114,13 +121,15 @@ def import_graph(
 ) -> dict[str, Any]:
     """Store a graph as HDF5, and return what `info` would."""
     from hpc_gnn.files import cache_folder
+    from hpc_gnn.graph.collection import Collection
     from hpc_gnn.graph.store import write_graph
 
     def work() -> dict[str, Any]:
         _check_new(out, overwrite)
         if Path(out).resolve() in [file.resolve() for file in _source(graph, dict(inputs)).files()]:
             raise UserError(f"{out} is one of the input files. Choose another --out.")
-        write_graph(loaded := load_graph(graph, **{"cache_dir": cache_folder("", out)} | inputs), Path(out))
+        loaded = load_graph(graph, **{"cache_dir": cache_folder("", out)} | inputs)
+        loaded.write(Path(out)) if isinstance(loaded, Collection) else write_graph(loaded, Path(out))
         return _described(loaded)
 
     with _world(comm) as world:
@@ -145,16 +154,36 @@ def prepare(
         return world.on_root(work)
 
 
+def report(runs: Sequence[PathLike], out: PathLike | None = "report", *, comm: Any = None) -> list[dict[str, Any]]:
+    """Compare finished runs, with a row for those that differ only in their seed. Plots go into the folder `out`."""
+
+    def work() -> list[dict[str, Any]]:
+        from hpc_gnn.reporting.comparison import compare
+
+        rows = compare([Path(run) for run in ([runs] if isinstance(runs, PathLike) else runs)])
+        if out is not None:
+            from hpc_gnn.reporting.plots import draw_all
+
+            draw_all(rows, Path(out))
+        return rows
+
+    with _world(comm) as world:
+        return world.on_root(work)
+
+
 def info(graph: Any, *, comm: Any = None, **inputs: Any) -> dict[str, Any]:
     """Describe a graph. `edges` counts distinct undirected edges without self-loops; `notes` say what reading did."""
     with _world(comm) as world:
         return world.on_root(lambda: _described(load_graph(graph, **inputs)))
 
 
-def _described(graph: "Graph") -> dict[str, Any]:
+def _described(graph: "Graph | Collection") -> dict[str, Any]:
+    from hpc_gnn.graph.collection import Collection
     from hpc_gnn.graph.describe import describe
     from hpc_gnn.graph.report import report_lines
 
+    if isinstance(graph, Collection):
+        return graph.describe() | {"notes": []}
     return describe(graph) | {"notes": report_lines(graph.report)}
 
 

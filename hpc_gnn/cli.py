@@ -14,7 +14,7 @@ from hpc_gnn.config import AUTO, FIELDS, RECIPES, flag
 from hpc_gnn.errors import Interrupted, UserError
 from hpc_gnn.launcher import launched
 from hpc_gnn.reporting import summaries
-from hpc_gnn.reporting.units import counted
+from hpc_gnn.words import counted
 
 
 class _Parser(argparse.ArgumentParser):
@@ -125,9 +125,13 @@ def _parser() -> _Parser:
 
     info = command("info", "describe a graph")
     info.add_graph()
+    report = command("report", "compare runs in a table and plots")
+    report.add_argument("runs", nargs="+", metavar="RUN", help="those that differ only in --seed are averaged")
+    report.add_argument("--out", default="report", metavar="FOLDER", help="for the plots (default: report)")
+
     doctor = command("doctor", "check MPI, the hosts and their GPUs")
     doctor.add_argument("--device", metavar="auto|cpu|cuda", help="what jobs will use (default: auto)")
-    for reporter in evaluate, partition, importing, info, doctor:
+    for reporter in evaluate, partition, importing, info, report, doctor:
         reporter.add_argument("--json", action="store_true", help="print JSON")
 
     generate = command("generate", "write a synthetic graph with communities, features and labels")
@@ -156,6 +160,7 @@ def _run(command: str, json_output: bool, arguments: dict[str, Any]) -> str | No
         "partition": lambda: summaries.shards_table(result),
         "info": lambda: summaries.graph_lines(result),
         "import": lambda: f"{summaries.graph_lines(result)}\nwrote {arguments['out']}",
+        "report": lambda: f"{summaries.comparison_table(result)}\nplots: {arguments['out']}",
         "generate": lambda: f"wrote {arguments['out']}",
     }[command]()
 

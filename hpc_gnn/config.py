@@ -51,16 +51,22 @@ AUTO = "auto"
 # What each task's recipes change from the defaults that `Options` declares.
 _LINK = {
     "model": "sgc", "layers": 2, "hidden": 128, "decoder": "structural", "negatives": "both", "ends": "owners",
-    "alpha": AUTO, "batch_size": AUTO, "lr": 0.01, "input_dropout": 0.3, "scale_counts": True, "average_steps": 20,
+    "alpha": AUTO, "batch_size": AUTO, "lr": 0.01, "input_dropout": 0.5, "scale_counts": True, "average_steps": 20,
+    "own_weight": 0.5, "shared_negatives": 256,
 }  # fmt: skip
 _NODE = {
     "method": "exact", "model": "gcn", "layers": 2, "hidden": 64, "heads": 8, "batch_size": 0, "lr": 0.01,
     "weight_decay": 5e-4, "dropout": 0.6, "input_dropout": 0.6, "attention_dropout": 0.6, "epochs": 300,
     "patience": 100, "scale_counts": True,
 }  # fmt: skip
+_GRAPH = {
+    "method": "exact", "model": "gin", "layers": 4, "hidden": 64, "norm": "batch", "batch_size": AUTO, "lr": 0.005,
+    "epochs": 100, "patience": 50, "average_steps": 50,
+}  # fmt: skip
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "link": {"default": _LINK, "paper": {"patience": 0, "edge_weights": False}},
     "node": {"default": _NODE},
+    "graph": {"default": _GRAPH},
 }
 _LINK_FANOUT = (10, 10)
 _NODE_BATCH = 512  # where sampling is asked for without a batch size
@@ -109,9 +115,11 @@ class Options:
     )
     metric: str = _option(
         AUTO,
-        "for links: the validation metric that picks the best model",
+        "for links and graphs: the validation metric that picks the best model",
         choices=(AUTO, "hits@20", "hits@50", "hits@100", "hits@1%", "mrr", "auc"),
     )
+    folds: int = _option(0, "for graphs: cross-validate with this many stratified folds", least=0, most=1000)
+    fold: int = _option(0, "train only this one of them, from 1", least=0)
     split_seed: int = _option(0, "seed of the split and the sparsifier", least=0)
 
     model: str = _option("sage", "kind of layer", choices=(*MODELS, "custom"), shape=True)
@@ -125,6 +133,9 @@ class Options:
     scale_counts: bool = _option(
         False, "scale each row of sparse, non-negative features to sum to 1 (default: for nodes)", shape=True
     )
+    own_weight: float = _option(
+        0.0, "for sgc: weight of a node's own row beside the sum over its neighbours", least=0, shape=True
+    )
     heads: int = _option(4, "attention heads, which share a layer's width", least=1, shape=True)
     norm: str = _option("none", "normalisation after each hidden layer", choices=("none", "batch", "layer"), shape=True)
     residual: bool = _option(False, "add each hidden layer's input to its output, from the second on", shape=True)
@@ -137,6 +148,10 @@ class Options:
         choices=("mlp", "structural"),
         shape=True,
     )
+    readout: str = _option(
+        "sum", "for graphs: how their nodes' rows are pooled", choices=("sum", "mean", "max"), shape=True
+    )
+    readout_dropout: float = _option(0.5, "share of the hidden values dropped after that", least=0, below=1)
     edge_weights: bool = _option(True, "weigh neighbours by the graph's edge weights, if it has any")
     walk_neighbours: int = _option(
         10, "for pinsage: neighbours that a node takes from its random walks", least=1, most=32
@@ -157,7 +172,17 @@ class Options:
         "for links: replace an edge's target to get one negative, or either end and both to get three",
         choices=("target", "both"),
     )
+    shared_negatives: int = _option(
+        0,
+        "random nodes per step that all of a batch's negatives come from; 0 draws each its own",
+        least=0,
+        most=1 << 16,
+    )
+    contrast: float = _option(0.2, "weight of the structural decoder's loss against all those shared nodes", least=0)
     hard_negatives: float = _option(0.0, "share of those targets that a short random walk finds", least=0, most=1)
+    reshuffle_every: int = _option(
+        1, "for graphs: epochs between dealing them to the ranks anew", least=1, scope="resume"
+    )
     batches: str = _option("random", "how a batch's nodes are drawn", choices=("random", "clusters"))
     edge_budget: int = _option(
         0, "most sampled edges that a rank computes at once; 0 for no limit", least=0, scope="resume"
@@ -220,11 +245,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def total_batch(options: Options, ranks: int, epoch_items: float) -> int:
-    """`auto` is the same on up to 8 ranks, and leaves a small graph 8 steps in an epoch."""
+def total_batch(options: Options, ranks: int, epoch_items: float, usual: int) -> int:
+    """`auto` is the `usual` size on up to 8 ranks, and leaves little data at least 8 steps in an epoch."""
     if str(options.batch_size) != AUTO:
         return options.batch_size * ranks
-    return int(max(1, min(512 * max(8, ranks), epoch_items / 8)))
+    return int(max(1, min(usual * max(8, ranks) // 8, epoch_items / 8)))
 
 
 def shown(value: Any) -> str:
@@ -257,7 +282,7 @@ def resolve(task: str, given: Mapping[str, Any]) -> Options:
     method = METHODS[chosen.get("method", Options.method)]
     options = Options(**RECIPES[task][recipe] | {"partitioner": method.partitioner, "sync": method.sync} | chosen)
     if not options.fanout:
-        sampled = options.batch_size if task == "node" else options.model.startswith("sage")
+        sampled = {"node": options.batch_size, "link": options.model.startswith("sage")}.get(task)
         fanout = (5, 10, *[25] * options.layers) if sampled else (-1,) * options.layers
         fanout = (*_LINK_FANOUT, *[5] * options.layers) if task == "link" and recipe == "default" else fanout
         options = dataclasses.replace(options, fanout=fanout[: options.layers])
@@ -272,7 +297,7 @@ def _conflicts(task: str, o: Options) -> list[tuple[bool, str]]:
         (len(o.fanout) != o.layers, f"--fanout has {len(o.fanout)} values for {o.layers} layers. Give one per layer."),
         (o.valid_share + o.test_share >= 1, "--valid-share and --test-share leave nothing to train on. Lower them."),
         (o.model.startswith("gat") and o.hidden % o.heads > 0, f"--hidden must be a multiple of --heads, {o.heads}."),
-        (task == "link" and not o.batch_size, "--batch-size must be at least 1 for links."),
+        (task != "node" and not o.batch_size, f"--batch-size must be at least 1 for {task}s."),
         (
             task == "node" and o.method != "exact",
             f"--method {o.method} is for links. For nodes, choose among --ghosts.",
@@ -283,6 +308,21 @@ def _conflicts(task: str, o: Options) -> list[tuple[bool, str]]:
             "--ghosts stale is for nodes: old activations would give away the batch's hidden edges.",
         ),
         (METHODS[o.method].corrects and o.sync != "average", f"--method {o.method} needs --sync average."),
+        (
+            task == "graph" and (o.method, o.ghosts) != ("exact", "exact"),
+            "small graphs are not cut, so they take no --method or --ghosts.",
+        ),
+        (
+            task == "graph" and (set(o.fanout) != {-1} or o.edge_budget > 0),
+            "small graphs are taken whole, with no --fanout or --edge-budget.",
+        ),
+        (task == "graph" and o.model == "pinsage", "--model pinsage samples one large graph. Choose another."),
+        (
+            o.metric not in (AUTO, *["auc"] * (task == "graph")) and task != "link",
+            f"--metric {o.metric} is not for {task}s.",
+        ),
+        (task != "graph" and o.folds > 0, "--folds is for graphs."),
+        (o.folds == 1 or o.fold > o.folds, "--folds must be at least 2, and --fold one of them."),
         (task != "link" and o.split == "time", "--split time is for links."),
         (o.sync_every > 0 and o.sync != "average", "--sync-every needs --sync average."),
         (o.staleness > 0 and o.sync != "server", "--staleness needs --sync server."),

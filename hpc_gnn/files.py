@@ -14,7 +14,7 @@ import h5py
 
 from hpc_gnn.errors import UserError
 
-VERSIONS = {"graph": 1, "split": 1, "shards": 1, "matches": 1, "model": 1, "checkpoint": 1, "run": 1}
+VERSIONS = {"graph": 1, "collection": 1, "split": 1, "shards": 1, "matches": 1, "model": 1, "checkpoint": 1, "run": 1}
 SCRATCH = ".partial-"
 
 

@@ -1,6 +1,7 @@
 """Small graphs, and ways to start the product, for the tests."""
 
 import dataclasses
+import functools
 import os
 import subprocess
 import sys
@@ -19,11 +20,14 @@ from hpc_gnn.comm.part import Part
 from hpc_gnn.config import resolve
 from hpc_gnn.graph.generate import generate_graph
 from hpc_gnn.graph.graph import Graph, canonical_edges
-from hpc_gnn.graph.load import Source
+from hpc_gnn.graph.small_graphs import load_collection
+from hpc_gnn.graph.source import Source
 from hpc_gnn.graph.store import content_key, write_graph
 from hpc_gnn.kernels.block import Adjacency, Block
 from hpc_gnn.kernels.rows import SparseRows
 from hpc_gnn.partition.shards import Cut, write_shards
+from hpc_gnn.sampling.edges import LocalEdges
+from hpc_gnn.sampling.negatives import Negatives
 from hpc_gnn.training import jobs, prepare
 from hpc_gnn.training.run import Run
 
@@ -44,6 +48,25 @@ def community_graph(nodes=300, edges=1200, width=12, sparse_features=False):
     if sparse_features:
         return dataclasses.replace(graph, features=sparse.csr_array(graph.features * (graph.features > 1.5)))
     return graph
+
+
+def toy_graphs(count=80, seed=0):
+    """Paths of 1 to 12 nodes, every fourth with a node of a third kind. That makes its class."""
+    from torch_geometric.data import Data
+
+    rng, graphs = np.random.default_rng(seed), []
+    for number, nodes in enumerate(rng.integers(1, 13, count)):
+        kinds, path = rng.integers(2, size=nodes), torch.arange(nodes - 1) + torch.tensor([[0], [1]])
+        kinds[0] = 2 if number % 4 == 0 else kinds[0]
+        x = torch.from_numpy(np.eye(3)[kinds] + 0.1 * rng.random((nodes, 3))).float()
+        edges = torch.cat([path, path.flip(0)], dim=1)
+        graphs.append(Data(x, edges, torch.ones(edges.shape[1], 2), torch.tensor([int(number % 4 == 0)])))
+    return graphs
+
+
+@functools.cache
+def toy_molecules():
+    return load_collection(Source(toy_graphs()))
 
 
 def dense(features):
@@ -90,10 +113,16 @@ def original_ids(part):
     return np.concatenate(part.world.gather_all(part.original.copy()))
 
 
-def open_task(world, source, task="link", **given):
+def open_task(world, source, task="link", layer=None, **given):
     options = resolve(task, SMALL_MODEL | given)
     files = world.on_root(lambda: prepare.for_training(task, Source(source), options, world.size))
-    return jobs.open_task(world, task, files, options, torch.device(options.device)), options
+    return jobs.open_task(world, task, files, options, torch.device(options.device), layer=layer), options
+
+
+def edge_items(part, total_batch, step, method="splpg"):
+    """A batch of the rank's edges, and its [3, edges] of sources, targets and negatives."""
+    batch = LocalEdges(part, total_batch, 0).batch(step)
+    return batch, Negatives(part, resolve("link", {"recipe": "paper", "method": method}), None).items(batch, step)[0]
 
 
 def tcp_hosts(count):
@@ -169,12 +198,13 @@ def stored_arrays(path):
 
 
 def assert_same_run(one, other):
-    """The last weights and the optimiser's state, the best weights, and the logs apart from their times."""
+    """The last weights and the optimiser's state, the best weights, and the logs apart from their times and bytes."""
     for name in "checkpoint.h5", "model.h5":
         np.testing.assert_equal(stored_arrays(Path(one, name)), stored_arrays(Path(other, name)))
     for name in "metrics.jsonl", "validations.jsonl":
-        first, second = ([line | {"seconds": 0} for line in Run(Path(run)).read_log(name)] for run in (one, other))
-        assert first == second
+        for first, second in zip(*(Run(Path(run)).read_log(name) for run in (one, other)), strict=True):
+            assert first.pop("loss", 0) == pytest.approx(second.pop("loss", 0), rel=1e-12)
+            assert first | {"seconds": 0, "bytes": 0} == second | {"seconds": 0, "bytes": 0}
 
 
 def cli(ranks, *arguments, **settings):

@@ -1,4 +1,4 @@
-"""Runs every test that takes the `world` fixture again, on many ranks."""
+"""Runs the tests that take the `world` fixture again: all on two ranks, and the `core` ones in more ways."""
 
 import pytest
 from support import ROOT, mpirun, open_mpi, tcp_hosts
@@ -8,14 +8,14 @@ from hpc_gnn.comm.runtime import MPI
 mpich_only = pytest.mark.skipif(MPI.get_vendor()[0] != "MPICH", reason="only MPICH can act as several hosts")
 
 
-def run_pytest(ranks, **settings):
+def run_pytest(ranks, marks="ranks and core", **settings):
     done = mpirun(
         ranks,
         "-m",
         "pytest",
         ROOT / "tests",
         "-m",
-        "ranks",
+        marks,
         "-qx",
         "--tb=short",
         "-p",
@@ -27,9 +27,12 @@ def run_pytest(ranks, **settings):
     assert done.stdout.count(" passed") == ranks
 
 
-@pytest.mark.parametrize("ranks", [2, 8])
-def test_on_one_host(ranks):
-    run_pytest(ranks)
+def test_on_two_ranks():
+    run_pytest(2, "ranks")
+
+
+def test_on_eight_ranks():
+    run_pytest(8)
 
 
 @mpich_only

@@ -8,7 +8,7 @@ import torch
 
 from hpc_gnn.comm.features import FeatureStore, FeatureTable
 from hpc_gnn.comm.node_set import NodeSet
-from hpc_gnn.comm.windows import SharedArray
+from hpc_gnn.comm.windows import SharedArray, shared_copy
 from hpc_gnn.comm.world import World
 from hpc_gnn.files import open_hdf5
 from hpc_gnn.graph.features import dense_chunks
@@ -61,14 +61,7 @@ class Part:
         return self.high - self.low
 
     def share(self, rows: Any, *, host_only: bool = False) -> SharedArray:
-        """Put an array or an HDF5 data set in a window, as this rank's piece. Collective."""
-        shared = SharedArray(self.world, rows.shape, rows.dtype, host_only=host_only)
-        with self.world.together():
-            if isinstance(rows, np.ndarray):
-                shared.local[:] = rows
-            elif rows.size:
-                rows.read_direct(shared.local)
-        return shared.publish()
+        return shared_copy(self.world, rows, host_only=host_only)
 
     def _share_features(self, rows: Any) -> SharedArray:
         """The file has them in the order of the original ids."""

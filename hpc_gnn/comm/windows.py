@@ -133,6 +133,17 @@ class SharedArray:
             out[np.arange(len(rows)) + np.repeat(shifts, batch[:, _LENGTH])] = rows
 
 
+def shared_copy(world: World, rows: Any, *, host_only: bool = False) -> SharedArray:
+    """Put an array or an HDF5 data set in a window, as this rank's piece. Collective."""
+    shared = SharedArray(world, rows.shape, rows.dtype, host_only=host_only)
+    with world.together():
+        if isinstance(rows, np.ndarray):
+            shared.local[:] = rows
+        elif rows.size:
+            rows.read_direct(shared.local)
+    return shared.publish()
+
+
 def _check_room(world: World, size: int) -> None:
     """MPI allocates past the free space without complaint, and the job then dies of SIGBUS."""
     if world.host.size > 1 and size > (free := shutil.disk_usage("/dev/shm").free):

@@ -11,9 +11,9 @@ from scipy import sparse
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph import sql
 from hpc_gnn.graph.features import checked
-from hpc_gnn.graph.report import counted, listed
 from hpc_gnn.graph.scaling import fit_column, fit_matrix, scaled
 from hpc_gnn.graph.tables import Table
+from hpc_gnn.words import counted, listed
 
 Recipe = dict[str, Any]  # `name`, `kind`, and the kind's `scaling`, `width` or `values`
 NUMBERS, DATES, VECTORS, CATEGORIES, TAGS = "numbers", "dates", "lists of numbers", "categories", "lists of categories"

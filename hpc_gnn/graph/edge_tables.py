@@ -12,9 +12,10 @@ from hpc_gnn.graph.features import checked, open_npy
 from hpc_gnn.graph.graph import Graph
 from hpc_gnn.graph.layout import Hints, konect_kind
 from hpc_gnn.graph.numbering import Mention, Rows, number_nodes
-from hpc_gnn.graph.report import listed, reported
+from hpc_gnn.graph.report import reported
 from hpc_gnn.graph.source import Source, name_of
 from hpc_gnn.graph.tables import Rule, Table, any_broken
+from hpc_gnn.words import listed
 
 _SKIPPED, _BROKEN = -1, -2
 _KONECT_WEIGHTS = ("positive", "posweighted", "multiposweighted")  # its other kinds may be negative

@@ -15,8 +15,9 @@ from hpc_gnn.graph.assemble import assemble
 from hpc_gnn.graph.graph import Graph, arc_keys, check_node_count, contains
 from hpc_gnn.graph.ids import NodeIds
 from hpc_gnn.graph.layout import lines
-from hpc_gnn.graph.report import counted, reported
+from hpc_gnn.graph.report import reported
 from hpc_gnn.graph.source import Source
+from hpc_gnn.words import counted
 
 
 def from_matrix(matrix: Any, source: Source, first_id: int = 0) -> Graph:

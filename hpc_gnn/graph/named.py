@@ -39,9 +39,13 @@ def is_name(name: str) -> bool:
     return name.lower() in NAMES or name.lower().startswith(_ANY_PYG)
 
 
+def data_folder() -> Path:
+    return Path(os.environ.get("HPC_GNN_DATA", "data")).absolute()
+
+
 def named_folder(name: str) -> Path:
     """Where a data set's files lie, or will lie once they are downloaded."""
-    root, key = Path(os.environ.get("HPC_GNN_DATA", "data")).absolute(), name.lower()
+    root, key = data_folder(), name.lower()
     if key in NAMED:
         return root / NAMED[key].folder / "raw"
     return root / (key.replace("-", "_") if key in ARCHIVES else Path("pyg", name[len(_ANY_PYG) :].partition("/")[0]))
@@ -55,7 +59,7 @@ def read_named(name: str, directed: bool) -> Graph:
         return read_ogb(folder, directed)
     if key not in NAMED:
         reader, *arguments = name[len(_ANY_PYG) :].split("/")
-        return from_object(_pyg_data_set(name, reader, str(folder), *arguments), name, directed)
+        return from_object(pyg_data_set(name, reader, str(folder), *arguments), name, directed)
     # PyG works in a scratch folder that links to the raw files, so the data folder may be read-only.
     with tempfile.TemporaryDirectory() as scratch:
         source = NAMED[key]
@@ -64,10 +68,10 @@ def read_named(name: str, directed: bool) -> Graph:
         folder.mkdir(parents=True, exist_ok=True)
         link.symlink_to(folder)
         arguments = [scratch, source.name] if source.name else [str(link.parent)]
-        return from_object(_pyg_data_set(key, source.reader, *arguments), key, directed)
+        return from_object(pyg_data_set(key, source.reader, *arguments), key, directed)
 
 
-def _pyg_data_set(name: str, reader: str, root: str, *arguments: str) -> Any:
+def pyg_data_set(name: str, reader: str, root: str, *arguments: str) -> Any:
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
         try:
             from torch_geometric import datasets
@@ -79,6 +83,6 @@ def _pyg_data_set(name: str, reader: str, root: str, *arguments: str) -> Any:
             return kind(*[root] * ("root" in inspect.signature(kind).parameters), *arguments)
         except Exception as error:  # PyG passes on whatever its downloaders and parsers raise
             raise UserError(
-                f"cannot read or download {name} in {named_folder(name)} ({type(error).__name__}: {error}). "
+                f"cannot read or download {name} in {data_folder()} ({type(error).__name__}: {error}). "
                 f"Run `hpc-gnn info {name}` where there is internet access, or point HPC_GNN_DATA at a copy."
             ) from None

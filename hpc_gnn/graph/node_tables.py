@@ -16,12 +16,13 @@ from hpc_gnn.graph.ids import UNKNOWN, ids_of
 from hpc_gnn.graph.labels import UNLABELLED, checked_labels, checked_roles
 from hpc_gnn.graph.layout import Hints
 from hpc_gnn.graph.numbering import Mention
-from hpc_gnn.graph.report import counted, listed, reported
+from hpc_gnn.graph.report import reported
 from hpc_gnn.graph.scaling import with_encoding
 from hpc_gnn.graph.source import Source
 from hpc_gnn.graph.split import UNUSED
 from hpc_gnn.graph.sql import literal
 from hpc_gnn.graph.tables import Table
+from hpc_gnn.words import counted, listed
 
 
 class NodeTable:

@@ -7,8 +7,8 @@ import numpy as np
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.graph import check_node_count
 from hpc_gnn.graph.ids import WHOLE, NodeIds
-from hpc_gnn.graph.report import counted
 from hpc_gnn.graph.tables import SPOILT_ID, Table
+from hpc_gnn.words import counted
 
 
 class Mention(NamedTuple):

@@ -12,8 +12,9 @@ from hpc_gnn.graph.features import checked, open_features, to_numpy
 from hpc_gnn.graph.graph import Graph, arc_keys, distinct
 from hpc_gnn.graph.ids import NodeIds
 from hpc_gnn.graph.labels import checked_labels
-from hpc_gnn.graph.report import listed, reported
+from hpc_gnn.graph.report import reported
 from hpc_gnn.graph.split import TEST, TRAIN, UNUSED, VALID
+from hpc_gnn.words import listed
 
 Fields = Mapping[str, Any]
 _PYG = {

@@ -1,5 +1,6 @@
 """Folders in the Open Graph Benchmark's raw layout, with their official splits."""
 
+import glob
 import http.client
 import pickle
 import shutil
@@ -51,37 +52,39 @@ def read_ogb(folder: Path, directed: bool) -> Graph:
     raw = folder / "raw"
     if not any(raw.glob("num-node-list.csv*")):
         raise UserError(f"{folder} has several types of node, which cannot be read. Give one type of edge as a table.")
-    counts = _required(raw, "num-node-list", np.int64)
+    counts = required_table(raw, "num-node-list", np.int64)
     if len(counts) != 1:
         raise UserError(f"{folder} holds {len(counts):,} graphs, not one.")
-    nodes, listed = int(counts[0, 0]), _table(raw, "num-edge-list", np.int64)
-    edges = _pairs(_required(raw, "edge", np.int32), nodes, raw / "edge.csv.gz")
+    nodes, listed = int(counts[0, 0]), number_table(raw, "num-edge-list", np.int64)
+    edges = _pairs(required_table(raw, "edge", np.int32), nodes, raw / "edge.csv.gz")
     if listed is not None and listed[0, 0] != len(edges):
         raise UserError(
             f"{raw / 'edge.csv.gz'} has {len(edges):,} rows, not the {listed[0, 0]:,} that num-edge-list gives."
         )
-    weights, times = (_table(raw, name, float, len(edges)) for name in ("edge_weight", "edge_year"))
+    weights, times = (number_table(raw, name, float, len(edges)) for name in ("edge_weight", "edge_year"))
     graph = assemble(
         NodeIds(nodes), edges[:, 0], edges[:, 1], directed, weights=None if weights is None else weights[:, 0],
-        times=None if times is None else times[:, 0], edge_features=_table(raw, "edge-feat", np.float32, len(edges)),
+        times=None if times is None else times[:, 0], edge_features=number_table(raw, "edge-feat", np.float32, len(edges)),
     )  # fmt: skip
-    if (features := _table(raw, "node-feat", np.float32, nodes)) is not None:
+    if (features := number_table(raw, "node-feat", np.float32, nodes)) is not None:
         graph = replace(graph, features=checked(features, str(raw / "node-feat.csv.gz")))
-    if (values := _table(raw, "node-label", float, nodes)) is not None:
+    if (values := number_table(raw, "node-label", float, nodes)) is not None:
         labels, classes = checked_labels(values, str(raw / "node-label.csv.gz"))
         graph = replace(graph, labels=labels, classes=classes)
     split = next((path for path in sorted(folder.glob("split/*")) if path.is_dir()), None)
     if split is None:
         return graph
-    graph = _with_edge_split(graph, split) if any(split.glob("*.pt")) else _with_node_split(graph, split)
+    graph = (
+        _with_edge_split(graph, split) if any(split.glob("*.pt")) else replace(graph, roles=split_roles(split, nodes))
+    )
     return reported(graph, [f"Took the official split {split.name}."])
 
 
-def _with_node_split(graph: Graph, split: Path) -> Graph:
-    roles = np.full(graph.nodes, UNUSED, np.int8)
+def split_roles(split: Path, items: int) -> np.ndarray:
+    roles = np.full(items, UNUSED, np.int8)
     for name, role in {"train": TRAIN, **HELD_OUT}.items():
-        roles[_nodes(_required(split, name, np.int64), graph.nodes, split / f"{name}.csv.gz")] = role
-    return replace(graph, roles=roles)
+        roles[_nodes(required_table(split, name, np.int64), items, split / f"{name}.csv.gz")] = role
+    return roles
 
 
 def _with_edge_split(graph: Graph, split: Path) -> Graph:
@@ -113,11 +116,18 @@ def _load(path: Path) -> Any:
         raise UserError(f"{path} is damaged, or holds more than arrays of numbers.") from None
 
 
-def _table(folder: Path, name: str, dtype: Any, rows: int | None = None) -> np.ndarray | None:
-    for path in sorted(folder.glob(f"{name}.csv*"))[:1]:
+def number_table(folder: Path, name: str, dtype: Any, rows: int | None = None) -> np.ndarray | None:
+    for path in sorted(path for end in ("csv*", "txt") for path in folder.glob(f"{glob.escape(name)}.{end}"))[:1]:
         with open_bytes(path) as file:
             try:
-                values = np.loadtxt(file, dtype, delimiter=",", ndmin=2, encoding="utf-8-sig")
+                values = np.loadtxt(
+                    file,
+                    dtype,
+                    delimiter=",",
+                    converters=_number_or_nan if name == "graph-label" else None,
+                    ndmin=2,
+                    encoding="utf-8-sig",
+                )
             except ValueError as error:
                 raise UserError(f"{path} is damaged: {error}") from None
         if not len(values) or rows not in (None, len(values)):
@@ -126,9 +136,13 @@ def _table(folder: Path, name: str, dtype: Any, rows: int | None = None) -> np.n
     return None
 
 
-def _required(folder: Path, name: str, dtype: Any) -> np.ndarray:
-    if (values := _table(folder, name, dtype)) is None:
-        raise UserError(f"{folder / name}.csv.gz does not exist.")
+def _number_or_nan(cell: str) -> float:
+    return float(cell.strip() or "nan")
+
+
+def required_table(folder: Path, name: str, dtype: Any, rows: int | None = None) -> np.ndarray:
+    if (values := number_table(folder, name, dtype, rows)) is None:
+        raise UserError(f"{folder} has no file {name}.csv.gz or {name}.txt.")
     return values
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hpc_gnn.graph.graph import Graph
+from hpc_gnn.words import counted
 
 _COUNTS = {
     "rows": ("Read {} of edges.", "row"),
@@ -34,12 +35,3 @@ def report_lines(report: dict[str, Any] | None) -> list[str]:
     if report.get("direction_ignored"):
         lines.append("Ignored direction, so (b, a) is a duplicate of (a, b). --directed keeps it.")
     return lines + report.get("notes", [])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[Any], most: int = 8) -> str:
-    shown = ", ".join(str(name)[:60] for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

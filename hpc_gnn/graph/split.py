@@ -1,7 +1,9 @@
 """Holding out nodes, or edges with pools of negatives to rank them against."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -59,6 +61,40 @@ def inherit(roles: np.ndarray, inherited: np.ndarray | None, *, keep_held_out: b
                     f"the model was trained on all of the graph's {name} set, so there is nothing to score."
                 )
     return roles
+
+
+def stratified_roles(
+    labels: np.ndarray, valid_share: float, test_share: float, folds: int, fold: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each class is spread evenly over the roles. With `folds`, the test is the one numbered `fold`, from 1."""
+    if len(labels) < max(3, folds + 2):
+        raise UserError(f"there are {len(labels)} labelled graphs, too few to split in that way.")
+    order, roles = rng.permutation(len(labels)), np.full(len(labels), TRAIN, np.int8)
+    order = order[np.argsort(labels[order] if labels.ndim == 1 else labels[order, 0], kind="stable")]
+
+    def spread(among: np.ndarray, share: float, spared: int) -> np.ndarray:
+        count = min(max(1, round(share * len(labels))), len(among) - spared)
+        return among[((np.arange(count) + 0.5) * len(among) / count).astype(int)]
+
+    roles[order[fold - 1 :: folds] if folds else spread(order, test_share, 2)] = TEST
+    roles[spread(order[roles[order] == TRAIN], valid_share, 1)] = VALID
+    return roles
+
+
+def labelled_roles(
+    labelled: Any, noun: str, given: np.ndarray | None, draw: Callable[[np.ndarray, np.random.Generator], np.ndarray],
+    seed: int, inherited: np.ndarray | None,
+) -> np.ndarray:  # fmt: skip
+    """For a graph's nodes or a collection's graphs: the `given` roles, or ones drawn. The unlabelled get none."""
+    if len(labelled.classes) < 2:
+        raise UserError("the labels name fewer than two classes. Note that -1 marks what is unlabelled.")
+    known = (labelled.labels >= 0).reshape(len(labelled.labels), -1).any(axis=1)
+    roles = np.full(len(known), UNUSED, np.int8)
+    roles[known] = draw(labelled.labels[known], np.random.default_rng(seed)) if given is None else given[known]
+    for name, role in {"train": TRAIN, **HELD_OUT}.items():
+        if role not in roles:
+            raise UserError(f"the given split has no labelled {name} {noun}. Mend it, or use --split random.")
+    return inherit(roles, inherited, keep_held_out=given is None)
 
 
 def split_edges(

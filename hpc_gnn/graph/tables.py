@@ -11,10 +11,10 @@ from hpc_gnn.graph.columns import IDS, ROW_NUMBERS, SOURCES, TARGETS, named, pla
 from hpc_gnn.graph.features import open_npy
 from hpc_gnn.graph.ids import NodeIds
 from hpc_gnn.graph.layout import Hints
-from hpc_gnn.graph.report import counted, listed
 from hpc_gnn.graph.scans import TextScan, TypedScan, is_parquet, table_files
 from hpc_gnn.graph.source import Column, flag, is_path, name_of
 from hpc_gnn.graph.sql import FAILED_FORMULA, connect, decimal_mark
+from hpc_gnn.words import counted, listed
 
 Rule = tuple[str, str]  # SQL that is true of a bad row, and what to say of it
 # What is left of an id after a spreadsheet has rounded it, a formula has failed or a quote has run on.
@@ -183,14 +183,3 @@ def read_id_table(path: Any, columns: int, known: NodeIds | None = None) -> list
             return table.ids(table.end_columns(None, None))
         column = named(table.names, [*IDS, *SOURCES])
         return table.ids([next(iter(table.usable()), 0) if column is None else column])
-
-
-def read_pairs(path: Path) -> np.ndarray:
-    """The [rows, 2] node numbers in a table, in its order."""
-    sources, targets = read_id_table(path, 2)
-    pairs = np.stack([NodeIds(2**31 - 1).find(ids) for ids in (sources, targets)], axis=1).astype(np.int64)
-    for row in np.flatnonzero((pairs < 0).any(axis=1))[:1]:
-        raise UserError(
-            f"{path} has {sources[row]}, {targets[row]} in data row {row + 1}. Ids are whole numbers from 0."
-        )
-    return pairs

@@ -1,5 +1,7 @@
 """The nodes two hops away that share the most with a source."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from hpc_gnn.comm.part import Part
@@ -20,7 +22,7 @@ def nearby(part: Part, sources: np.ndarray, known: Lists, count: int) -> np.ndar
     middles, indptr, paths = _smallest_first(own.indptr, own.neighbours, np.ascontiguousarray(degrees), MOST_PATHS)
     best = np.full((2, len(sources), count), -1, np.int32)
     bounds = np.flatnonzero(np.diff(paths.cumsum() // _ENTRIES, prepend=-1, append=-1))
-    for first, last in zip(bounds, bounds[1:]):
+    for first, last in pairwise(bounds):
         distinct, labels = relabel(NO_NODES, middles[indptr[first] : indptr[last]], part.nodes)
         lists = whole_lists(part, distinct, arcs=False)
         reached, entries = relabel(NO_NODES, lists.neighbours, part.nodes)

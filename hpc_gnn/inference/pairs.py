@@ -9,24 +9,35 @@ from hpc_gnn.comm.staging import upload
 from hpc_gnn.comm.windows import SharedArray
 from hpc_gnn.kernels.linear import as_tensor
 from hpc_gnn.kernels.rows import DenseRows
-from hpc_gnn.models.decoder import MlpDecoder
+from hpc_gnn.models.decoder import Decoder
+from hpc_gnn.partition.shards import DEGREE
 from hpc_gnn.sampling.draw import NO_NODES, relabel
 from hpc_gnn.sampling.overlap import overlaps
 
 CHUNK_PAIRS = 1 << 18  # whose rows and lists are fetched together
-_PIECE_VALUES = 1 << 19  # that the decoder takes at once on a CPU, so that they stay in its cache
+_ROWS_AT_ONCE = 1 << 13
+_PIECE_VALUES = 1 << 20  # that the decoder takes at once on a CPU, so that they stay in its cache
 
 
 class PairScorer:
     """Holds the embeddings in a window, each with its owner. Creation and `publish` are collective; the rest is not."""
 
-    def __init__(self, part: Part, decoder: MlpDecoder, width: int, device: torch.device) -> None:
+    def __init__(self, part: Part, decoder: Decoder, device: torch.device) -> None:
         self.part, self.decoder, self.device = part, decoder, device
-        self.table = SharedArray(part.world, (len(part), width), np.float32).publish()
+        self.table = SharedArray(part.world, (len(part), decoder.width), np.float32).publish()
 
-    def publish(self, embeddings: Tensor) -> None:
+    @torch.no_grad()
+    def publish(self, rows: Tensor) -> None:
+        """From the encoder's rows for the rank's nodes."""
+        nodes = np.arange(self.part.low, self.part.high, dtype=np.int32)
+        degrees = upload(self.part.full_heads(nodes)[:, DEGREE].astype(np.float32), self.device)
         with self.table.rewriting():
-            torch.from_numpy(self.table.local).copy_(embeddings)
+            for own, counts, out in zip(*(table.split(_ROWS_AT_ONCE) for table in (rows, degrees, self.embeddings))):
+                out.copy_(self.decoder.ends(own, counts))
+
+    @property
+    def embeddings(self) -> Tensor:
+        return torch.from_numpy(self.table.local)
 
     def rows(self, nodes: np.ndarray) -> Tensor:
         return upload(self.table.take(nodes, "activations"), self.device)
@@ -49,8 +60,9 @@ class PairScorer:
         step = CHUNK_PAIRS if self.device.type == "cuda" else max(1024, _PIECE_VALUES // sources.shape[1])
         for first in range(0, len(pairs), step):
             piece = slice(first, first + step)
-            products = as_tensor(sources[piece]).mul_(as_tensor(targets[piece]))
-            out[piece] = self.decoder(products, None if table is None else table[piece])
+            out[piece] = self.decoder(
+                as_tensor(sources[piece]), as_tensor(targets[piece]), None if table is None else table[piece]
+            )
         return out.cpu().numpy()
 
     def _distinct_rows(self, nodes: np.ndarray) -> DenseRows:

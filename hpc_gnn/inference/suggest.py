@@ -87,7 +87,7 @@ class Suggester:
                 table[:, :4] = 0  # as for a stranger
             targets, table = scorer.rows(pairs[:, 1]).requires_grad_(), table.requires_grad_()
             with torch.enable_grad():
-                total = scorer.decoder(scorer.decoder.as_sources(scorer.rows(pairs[:, 0])) * targets, table).sum()
+                total = scorer.decoder(scorer.decoder.as_sources(scorer.rows(pairs[:, 0])), targets, table).sum()
                 by_row, by_column = torch.autograd.grad(total, [targets, table], materialize_grads=True)
             by_degree = by_column[:, TARGET_DEGREE, None] * 2 * (1 + table.detach()[:, TARGET_DEGREE, None])
             slopes.append(torch.cat([by_row, by_degree], dim=1).unflatten(0, (len(rows), points.shape[1])).sum(1))
@@ -97,7 +97,9 @@ class Suggester:
 class _Best:
     """`known` lists, for each source, the targets that are not to be offered again."""
 
-    def __init__(self, scorer: PairScorer, sources: np.ndarray, k: int, rivals: Sequence[Ranking], keys: np.ndarray):
+    def __init__(
+        self, scorer: PairScorer, sources: np.ndarray, k: int, rivals: Sequence[Ranking], keys: np.ndarray
+    ) -> None:
         self._scorer, self._sources, self._rankings = scorer, sources, [scorer.logits, *rivals]
         self._targets = np.full((len(self._rankings), len(sources), k), -1, np.int32)
         self._values = np.full(self._targets.shape, -np.inf, np.float32)

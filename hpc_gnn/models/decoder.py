@@ -1,5 +1,7 @@
 """Scoring pairs of nodes."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -10,21 +12,19 @@ from hpc_gnn.kernels.activate import activate_
 from hpc_gnn.kernels.linear import linear
 from hpc_gnn.models.layer import Linear, fan_in_uniform
 
-_WIDTH = 64  # of the structural decoder's hidden layers
+_HEAD, _HIDDEN = 64, 32  # the structural decoder's second embedding, and its MLP
+_SHARPNESS = 15.0  # by which cosines become the logits of the contrastive loss
 
 
-class MlpDecoder(nn.Module):
-    """Three layers on the element-wise product of two embeddings, giving a logit.
-
-    In a directed graph the source's is projected first, so that the order matters.
-    """
+class Decoder(nn.Module):
+    """Ends in three layers that give a logit. In a directed graph a source is projected first, so that order matters."""
 
     reads_overlaps = False
 
-    def __init__(self, width: int, outline: Outline, hidden: int = 0) -> None:
+    def __init__(self, width: int, outline: Outline, inputs: int, hidden: int) -> None:
         super().__init__()
-        hidden = hidden or width
-        self.first, self.second, self.last = Linear(width, hidden), Linear(hidden, hidden), Linear(hidden, 1)
+        self.width = width  # of an embedding
+        self.first, self.second, self.last = Linear(inputs, hidden), Linear(hidden, hidden), Linear(hidden, 1)
         self.turn = nn.Parameter(torch.eye(width)) if outline.directed else None
 
     def ends(self, rows: Tensor, degrees: Tensor) -> Tensor:
@@ -32,43 +32,64 @@ class MlpDecoder(nn.Module):
         return rows
 
     def as_sources(self, embeddings: Tensor) -> Tensor:
-        return embeddings if self.turn is None else linear(embeddings, self.turn)
+        return embeddings if self.turn is None else linear(embeddings, self.turn).float()
 
-    def forward(self, products: Tensor, overlaps: Tensor | None) -> Tensor:
-        """[pairs] from the products of `as_sources(...)` and the targets' embeddings."""
-        return self._rest(self.first(products))
+    def forward(self, sources: Tensor, targets: Tensor, overlaps: Tensor | None) -> Tensor:
+        """A logit for each row of `as_sources(...)` and of the targets' embeddings."""
+        return self._layers(sources * targets)
 
-    def _rest(self, hidden: Tensor) -> Tensor:
-        return self.last(activate_(self.second(activate_(hidden))))[:, 0].float()
+    def _layers(self, inputs: Tensor) -> Tensor:
+        return self.last(activate_(self.second(activate_(self.first(inputs)))))[:, 0].float()
+
+    def contrast(self, sources: Tensor, targets: Tensor, others: Tensor) -> Tensor | float:
+        """A loss for ranking the `others` before the sources' targets, if the embeddings allow for one."""
+        return 0.0
 
 
-class StructuralDecoder(MlpDecoder):
-    """It also sees the pair's common neighbours, as NCN does (Wang et al., 2024), but as counts; and its degrees.
+class MlpDecoder(Decoder):
+    """Its layers take the element-wise product of the two embeddings."""
 
-    Embeddings have unit length, and their cosine is added to the logit, so that training starts from a useful score.
+    def __init__(self, width: int, outline: Outline) -> None:
+        super().__init__(width, outline, width, width)
+
+
+class StructuralDecoder(Decoder):
+    """Its layers take two cosines, the pair's degrees and its common neighbours: as NCN does (Wang et al., 2024), but
+    as counts.
+
+    An embedding has two parts of unit length: the encoder's row, and a small network's view of that row and the degree.
     """
 
     reads_overlaps = True
 
     def __init__(self, width: int, outline: Outline) -> None:
-        super().__init__(width, outline, _WIDTH)
-        self._ordered, self._directed, self._scale = outline.directed or outline.two_sided, outline.directed, width**0.5
-        self.structure = fan_in_uniform(16, 16 if outline.directed else 10, _WIDTH)
-        self.refine, self.refined = Linear(width + 2, width), Linear(width, width)
+        super().__init__(width + _HEAD, outline, 17 if outline.directed else 11, _HIDDEN)
+        self._ordered, self._directed, self._own = outline.directed or outline.two_sided, outline.directed, width
+        self.head, self.by_degree, self.refine = (
+            Linear(width, _HEAD),
+            fan_in_uniform(width, 2, _HEAD),
+            Linear(_HEAD, _HEAD),
+        )
 
     def ends(self, rows: Tensor, degrees: Tensor) -> Tensor:
-        """A node's degree says how far its row is to be trusted."""
-        rows = functional.normalize(rows.float())
-        inputs = torch.cat([rows * (0.3 * self._scale), degrees.log1p()[:, None], (degrees == 0)[:, None]], dim=1)
-        return functional.normalize(rows.add(self.refined(activate_(self.refine(inputs))), alpha=0.2))
+        rows, counts = _unit(rows.float()), torch.stack([degrees.log1p(), degrees == 0], dim=1)
+        hidden = (
+            linear(rows, self.head.weight * (0.3 * self._own**0.5), self.head.bias)
+            .float()
+            .addmm_(counts, self.by_degree)
+        )
+        return torch.cat([rows, _unit(self.refine(activate_(hidden)).float())], dim=1)
 
-    def forward(self, products: Tensor, overlaps: Tensor | None) -> Tensor:
+    def forward(self, sources: Tensor, targets: Tensor, overlaps: Tensor | None) -> Tensor:
         assert overlaps is not None
-        cosines, table = products.sum(1).float(), overlaps.T.contiguous()
+        cosines, table = (
+            [part.sum(1) for part in (sources * targets).split([self._own, _HEAD], 1)],
+            overlaps.T.contiguous(),
+        )
         common, degrees = table[columns.COMMON], (table[columns.SOURCE_DEGREE], table[columns.TARGET_DEGREE])
         first, second = degrees if self._ordered else (torch.minimum(*degrees), torch.maximum(*degrees))
         features = [
-            3 * cosines, common.clamp(max=1), common.log1p() / 2, table[columns.ADAMIC_ADAR].log1p(),
+            3 * cosines[0], 3 * cosines[1], common.clamp(max=1), common.log1p() / 2, table[columns.ADAMIC_ADAR].log1p(),
             (10 * table[columns.RESOURCE]).log1p(), first.log1p() / 2, second.log1p() / 2, 2 * common / (first + 1),
             2 * common / (second + 1), torch.minimum(*degrees) == 0,
         ]  # fmt: skip
@@ -76,8 +97,17 @@ class StructuralDecoder(MlpDecoder):
             outs = table[columns.SOURCE_OUT], table[columns.TARGET_OUT]
             counts = table[columns.THROUGH], *outs, first - outs[0], second - outs[1]
             features += [2 * table[columns.BACKWARD], *(count.clamp(min=0).log1p() / 2 for count in counts)]
-        hidden = linear(products, self.first.weight * self._scale, self.first.bias)
-        return self._rest(hidden.add_(linear(torch.stack(features, dim=1), self.structure))) + cosines
+        return self._layers(torch.stack(features, dim=1)) + cosines[0]
+
+    def contrast(self, sources: Tensor, targets: Tensor, others: Tensor) -> Tensor:
+        """The cross-entropy of picking each target among the others, summed."""
+        sources = _SHARPNESS * sources[:, : self._own]
+        wrong = linear(sources, others[:, : self._own].T.contiguous()).float().logsumexp(1)
+        return functional.softplus(wrong - (sources * targets[:, : self._own]).sum(1)).sum()
 
 
-DECODERS = {"mlp": MlpDecoder, "structural": StructuralDecoder}
+def _unit(rows: Tensor) -> Tensor:
+    return rows * (rows.square().sum(1, keepdim=True) + 1e-12).rsqrt()
+
+
+DECODERS: dict[str, Callable[[int, Outline], Decoder]] = {"mlp": MlpDecoder, "structural": StructuralDecoder}

@@ -37,6 +37,7 @@ class Encoder(nn.Module):
     """Each layer but the last is followed by normalisation, ReLU, dropout and a residual, as the options say.
 
     The last gives a logit per class, from one attention head, if there are `classes`, and else an embedding.
+    If the stack is to be `finished`, the last is treated like the others.
     """
 
     def __init__(
@@ -46,10 +47,14 @@ class Encoder(nn.Module):
         sum_over_ranks: SumOverRanks,
         classes: int = 0,
         custom: MakeLayer | None = None,
+        *,
+        finished: bool = False,
     ) -> None:
         super().__init__()
-        self._options, hidden = options, options.hidden
-        shape = Shape(hidden, hidden, hidden, options.heads, outline.edge_features, options.attention_dropout)
+        self._options, hidden, self._finished = options, options.hidden, options.layers - (not finished)
+        shape = Shape(
+            hidden, hidden, hidden, options.heads, outline.edge_features, options.attention_dropout, options.own_weight
+        )
         shapes = [shape] * options.layers
         shapes[0] = shapes[0]._replace(inputs=outline.features, projects=True)
         if classes:
@@ -61,7 +66,7 @@ class Encoder(nn.Module):
         self.layers = nn.ModuleList(self.stack)
         self.norms = nn.ModuleList(
             BatchNorm(hidden, sum_over_ranks) if options.norm == "batch" else LayerNorm(hidden)
-            for _ in shapes[1:]
+            for _ in range(self._finished)
             if options.norm != "none"
         )
         drops_by_source = options.input_dropout or (options.attention_dropout and options.model.startswith("gat"))
@@ -70,7 +75,7 @@ class Encoder(nn.Module):
     def finish(self, depth: int, block: Block, x: Rows, out: Tensor, *, defer: bool = False) -> Any:
         """What follows layer `depth`, which made `out` of `x`. With `defer`, it may be left `Unactivated`."""
         options = self._options
-        if depth == len(self.stack) - 1:
+        if depth == self._finished:
             return out
         if self.norms:
             out = self.norms[depth](out, block.key)
@@ -82,7 +87,7 @@ class Encoder(nn.Module):
         if linear:
             return drop_inputs(*due)
         # A residual and a checkpoint each read the next layer's input a second time.
-        defer = defer and not (options.residual or options.checkpoint_layers)
+        defer = defer and depth < len(self.stack) - 1 and not (options.residual or options.checkpoint_layers)
         return due if defer and self.stack[depth + 1].reads_inputs_once else activate_(*due)
 
     def _layer(self, depth: int, block: Block, x: Rows) -> Any:

@@ -28,7 +28,7 @@ class Gcn(Layer):
         return projected_sum(block, messages, normalised(block), self.weight, self.bias)
 
 
-def normalised(block: Block) -> Scales:
+def normalised(block: Block, own_weight: float = 0.0) -> Scales:
     norms = (block.degrees + 1).rsqrt()
     own = block.destination_rows(norms)
-    return Scales(norms, own * block.unsampled_ratios(), own * own)
+    return Scales(norms, own * block.unsampled_ratios(), own * own + own_weight)

@@ -33,6 +33,7 @@ class Shape(NamedTuple):
     heads: int = 1
     edge_inputs: int = 0
     attention_dropout: float = 0.0
+    own_weight: float = 0.0
     projects: bool = False  # whether it needs weights even if it could do without
 
 

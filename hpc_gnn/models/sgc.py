@@ -11,7 +11,10 @@ from hpc_gnn.models.layer import Layer, Messages, Shape, glorot, projected_or_pl
 
 
 class Sgc(Layer):
-    """GCN's sum with no activation after it. Only a layer that must change the width has weights, so it is fast."""
+    """GCN's sum plus `own_weight` times the node's own row, with no activation after it.
+
+    Only the first layer, and one that must change the width, has weights.
+    """
 
     needs_source_degrees, is_linear = True, True
 
@@ -26,5 +29,5 @@ class Sgc(Layer):
         return projected_or_plain(x, project, self.weight)
 
     def combine(self, block: Block, x: Rows, messages: Messages) -> Tensor:
-        sums = aggregate(block, messages.rows, normalised(block))
+        sums = aggregate(block, messages.rows, normalised(block, self.shape.own_weight))
         return sums if messages.projected or self.weight is None else linear(sums, self.weight)

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hpc_gnn.reporting.units import counted, duration, size
+from hpc_gnn.reporting.units import duration, size
+from hpc_gnn.words import counted
 
 Record = Mapping[str, Any]
 
@@ -30,8 +31,21 @@ def metrics_table(result: Record, names: Iterable[str] = ("valid", "test"), titl
     return table([[title, *columns], *rows])
 
 
+def comparison_table(rows: Sequence[Record]) -> str:
+    kinds = list(rows[0]["bytes_per_epoch"])
+    header = ["", "runs", "metric", "valid", "test", "deviation", "per epoch", *kinds]
+    return table([header, *(
+        [row["name"], str(row["runs"]), row["metric"], f"{row['valid']:.4f}", f"{row['test']:.4f}",
+         "" if row["spread"] is None else f"{row['spread']:.4f}", duration(row["seconds_per_epoch"]),
+         *(size(row["bytes_per_epoch"][kind]) for kind in kinds)]
+        for row in rows
+    )])  # fmt: skip
+
+
 def shards_line(summary: Record, path: Path) -> str:
     text = f"{counted(summary['nodes'], 'node')}, {counted(summary['edges'], 'training edge')}"
+    if "graphs" in summary:
+        return f"{counted(summary['graphs'], 'graph')} with {counted(summary['nodes'], 'node')} in all"
     if len(summary["parts"]) > 1:
         text += f", {summary['cut_edges'] / max(1, summary['edges']):.1%} cut, balance {summary['balance']:.2f}"
     if summary["kept_share"] is not None:
@@ -40,6 +54,8 @@ def shards_line(summary: Record, path: Path) -> str:
 
 
 def shards_table(summary: Record) -> str:
+    if "graphs" in summary:
+        return shards_line(summary, summary["path"])
     rows = [
         [
             str(rank),
@@ -60,6 +76,27 @@ def setup_line(setup: Record, device: str, steps: int) -> str:
     )
 
 
+def fold_line(fold: int, folds: int, result: Record) -> str:
+    scores = "  ".join(f"{role} accuracy {result[role]['accuracy']:.4f}" for role in ("valid", "test"))
+    return f"fold {fold}/{folds}  {scores}  best epoch {result['best_epoch']}  {duration(result['seconds']['total'])}"
+
+
+def _beside(result: Record) -> list[str]:
+    """What the test metrics are to be held against."""
+    lines = []
+    if "comparison" in result:
+        lines += ["", metrics_table(result["comparison"], result["comparison"], "on the test set")]
+    if "folds" in result:
+        spread = result["test_spread"]["accuracy"]
+        lines.append(
+            f"These are means of {len(result['folds'])} folds; the test accuracy's standard deviation is {spread:.4f}."
+        )
+        lines.append(f"The run keeps the model of fold {result['best_fold']}, which did best in validation.")
+    if "majority_accuracy" in result:
+        lines.append(f"Always naming the commonest class has a test accuracy of {result['majority_accuracy']:.4f}.")
+    return lines
+
+
 def closing(result: Record, folder: Path) -> str:
     seconds, moved = result["seconds"], result["bytes_per_epoch"]
     guess = " (extrapolated)" if result["epoch_extrapolated"] else ""
@@ -68,7 +105,7 @@ def closing(result: Record, folder: Path) -> str:
     return "\n".join([
         "",
         metrics_table(result),
-        *(["", metrics_table(result["comparison"], result["comparison"], "on the test set")] if "comparison" in result else []),
+        *_beside(result),
         "",
         f"best     epoch {result['best_epoch']} of {result['epochs']}, step {result['best_step']:,}"
         + _STOPS[result["stopped_by"]],

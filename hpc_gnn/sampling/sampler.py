@@ -12,7 +12,7 @@ from hpc_gnn.kernels.block import Block
 from hpc_gnn.kernels.hashing import derive_key
 from hpc_gnn.kernels.rows import Rows
 from hpc_gnn.sampling.draw import NO_NODES, NOTHING_HIDDEN, HiddenEdges
-from hpc_gnn.sampling.hops import Hops, Picks
+from hpc_gnn.sampling.hops import Hops, Picks, Sources
 
 Inputs = Rows | Callable[[], Tensor]  # learned rows are read only when the step begins
 
@@ -37,22 +37,22 @@ class Sampler:
     edge_budget: int
     inputs: Callable[[np.ndarray], Inputs]
 
-    def samples(self, mentions: np.ndarray, step: int, hidden: HiddenEdges = NOTHING_HIDDEN) -> list[Sample]:
+    def samples(
+        self, mentions: np.ndarray, step: int, hidden: HiddenEdges = NOTHING_HIDDEN, shared: np.ndarray = NO_NODES
+    ) -> list[Sample]:
         """For [nodes per item, items]: one sample, or with an edge budget as many as keep each within it.
 
         A node draws the same neighbours in any sample, so the pieces' gradients add up to the whole batch's. An item
-        that exceeds the budget alone gets a sample of its own. With a budget, this is collective.
+        that exceeds the budget alone gets a sample of its own. Each sample also mentions the `shared` nodes,
+        whose edges come on top of the budget. With a budget, this is collective.
         """
         draw, samples, waiting = self.ends.draw, [], [slice(0, mentions.shape[1])]
+        fixed = _edges(self._outwards(shared, step, hidden)[0]) if self.edge_budget and len(shared) else 0
         while waiting:
             items = waiting.pop()
-            seeds = sources = self.ends.number(NO_NODES, mentions[:, items].ravel())
-            blocks = []
-            for distance, (hops, fanout) in enumerate(zip(self.hops, self.fanouts, strict=True)):
-                block, sources = hops.hop(sources.local, fanout, _key(self.seed, step, distance), hidden)
-                blocks.append(block)
+            blocks, seeds, sources = self._outwards(np.concatenate([mentions[:, items].ravel(), shared]), step, hidden)
             count = items.stop - items.start
-            if (pieces := self._pieces(blocks, count)) > 1:
+            if (pieces := self._pieces(_edges(blocks) - fixed, count)) > 1:
                 bounds = [items.start + count * piece // pieces for piece in range(pieces + 1)]
                 waiting += [slice(*pair) for pair in pairwise(bounds)]
             else:
@@ -61,11 +61,19 @@ class Sampler:
                 samples.append(Sample(blocks[::-1], inputs, Picks(seeds.labels, seeds.exchange), items))
         return samples
 
-    def _pieces(self, blocks: list[Block], items: int) -> int:
+    def _outwards(self, mentioned: np.ndarray, step: int, hidden: HiddenEdges) -> tuple[list[Block], Sources, Sources]:
+        """The blocks, the mentioned nodes and the outermost block's sources."""
+        seeds = sources = self.ends.number(NO_NODES, mentioned)
+        blocks = []
+        for distance, (hops, fanout) in enumerate(zip(self.hops, self.fanouts, strict=True)):
+            block, sources = hops.hop(sources.local, fanout, _key(self.seed, step, distance), hidden)
+            blocks.append(block)
+        return blocks, seeds, sources
+
+    def _pieces(self, edges: int, items: int) -> int:
         """All ranks cut alike, since their layers may exchange rows."""
         if not self.edge_budget:
             return 1
-        edges = sum(len(block.adjacency.indices) for block in blocks)
         most_edges, most_items = map(max, zip(*self.ends.draw.part.world.prefetch.gather_all((edges, items))))
         return min(-(-most_edges // self.edge_budget), most_items)
 
@@ -84,6 +92,10 @@ class WholePart:
         blocks = [replace(block, key=key) for block, key in zip(self.blocks, reversed(keys))]
         picks = Picks(upload(mentions.ravel() - self._draw.part.low, self._draw.device))
         return [Sample(blocks, self._inputs, picks, slice(None))]
+
+
+def _edges(blocks: list[Block]) -> int:
+    return sum(len(block.adjacency.indices) for block in blocks)
 
 
 def _key(seed: int, step: int, distance: int) -> int:

@@ -17,16 +17,14 @@ from hpc_gnn.graph.store import read_edges
 from hpc_gnn.inference.pairs import PairScorer
 from hpc_gnn.kernels.overlaps import LINKED
 from hpc_gnn.models.decoder import DECODERS
-from hpc_gnn.partition.shards import DEGREE
 from hpc_gnn.sampling.edges import LocalEdges, SharedEdges
-from hpc_gnn.sampling.negatives import PAIRS, Negatives
+from hpc_gnn.sampling.negatives import PAIRS, WEIGHTS, Negatives
 from hpc_gnn.sampling.overlap import overlaps
 from hpc_gnn.tasks.parted import PartedTask
 from hpc_gnn.tasks.pools import Pool, yardsticks
 from hpc_gnn.tasks.task import Batch, Batches, Job, Metrics
 
 _FEW_NEGATIVES = 100_000  # among more, so few edges beat the hundredth best that Hits@100 is mostly noise
-_ROWS_AT_ONCE = 1 << 14
 
 
 class LinkTask(PartedTask):
@@ -90,13 +88,13 @@ class LinkTask(PartedTask):
 
         def batch(step: int) -> Batch:
             drawn = edges.batch(step)
-            items, known = negatives.items(drawn, step), None
+            (items, shared), known = negatives.items(drawn, step), None
             if self.decoder.reads_overlaps or options.hard_negatives:
                 pairs = items[negatives.pairs].transpose(0, 2, 1)
                 table = overlaps(self.part, pairs.reshape(-1, 2))
                 table[pairs[:, :, 0].ravel() == pairs[:, :, 1].ravel(), LINKED] = 1
                 known = upload(table.reshape(*pairs.shape[:2], table.shape[1]), self.job.device)
-            return Batch(step, sampler.samples(items, step, drawn.hidden), drawn.total, items.shape[1], known)
+            return Batch(step, sampler.samples(items, step, drawn.hidden, shared), drawn.total, items.shape[1], known)
 
         return Batches(edges.epochs.steps, batch)
 
@@ -105,34 +103,35 @@ class LinkTask(PartedTask):
         sample, pairs = batch.samples[piece], PAIRS[self.job.options.negatives]
         rows = self.encoder(sample.blocks, sample.rows())
         ends = sample.picks.of(self.decoder.ends(rows, sample.blocks[-1].degrees[: len(rows)]))
-        nodes = ends.unflatten(0, (pairs.max() + 1, len(ends) // (pairs.max() + 1))).unbind()
+        count = sample.items.stop - sample.items.start
+        *nodes, shared = ends.split([count] * (pairs.max() + 1) + [self.job.options.shared_negatives])
         sources = {place: self.decoder.as_sources(nodes[place]) for place in dict.fromkeys(pairs[:, 0])}
         known = None if batch.extras is None else batch.extras[:, sample.items].flatten(0, 1)
-        logits = self.decoder(torch.cat([sources[source] * nodes[target] for source, target in pairs]), known)
-        count = len(nodes[0])
-        losses = functional.softplus(logits[count:])
+        logits = self.decoder(
+            torch.cat([sources[i] for i in pairs[:, 0]]), torch.cat([nodes[i] for i in pairs[:, 1]]), known
+        )
+        losses, weights = functional.softplus(logits[count:]), WEIGHTS[self.job.options.negatives]
         losses = losses if known is None else losses * (1 - known[count:, LINKED])
-        return (functional.softplus(-logits[:count]).sum() + losses.sum()) / (len(pairs) * batch.total)
+        weighted = (weight * own.sum() for weight, own in zip(weights, losses.split([count] * len(weights))))
+        loss = sum(weighted, functional.softplus(-logits[:count]).sum()) / len(pairs)
+        if len(shared):
+            loss = loss + self.job.options.contrast * self.decoder.contrast(sources[0], nodes[1], shared)
+        return loss / batch.total
 
     @property
     def first_target(self) -> int | None:
         return self.job.files.summary.get("first_target")
 
-    @torch.no_grad()
     def embeddings(self) -> Tensor:
-        rows = self.embedder.embed()
-        degrees = upload(self.part.full_heads(self.own_nodes)[:, DEGREE].astype(np.float32), self.job.device)
-        for piece, own in zip(rows.split(_ROWS_AT_ONCE), degrees.split(_ROWS_AT_ONCE)):
-            piece.copy_(self.decoder.ends(piece, own))
-        return rows
+        return self.scorer().embeddings
 
     @cached_property
     def _scorer(self) -> PairScorer:
-        return PairScorer(self.part, self.decoder, self.job.options.hidden, self.job.device)
+        return PairScorer(self.part, self.decoder, self.job.device)
 
     def scorer(self) -> PairScorer:
         """With the embeddings of the present weights."""
-        self._scorer.publish(self.embeddings())
+        self._scorer.publish(self.embedder.embed())
         return self._scorer
 
     def _pool(self, role: str) -> Pool:

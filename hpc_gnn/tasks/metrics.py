@@ -1,6 +1,7 @@
 """Ranking metrics for links, and the loss and metrics for classes."""
 
 import numpy as np
+from scipy.special import logsumexp
 from torch import Tensor
 from torch.nn import functional
 
@@ -46,6 +47,17 @@ def class_counts(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
         right = valid & (predicted == true).all(axis=1)
         counts = [chosen.sum(axis=0) for chosen in (predicted & true, predicted, true)]
     return np.ascontiguousarray(np.column_stack([counts, [right.sum(), len(labels), 0]]), np.int64)
+
+
+def class_auc(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The mean ROC-AUC of each class or label against the rest, over those that occur; 0.5 if none does."""
+    if labels.ndim == 1:
+        logits, labels = (
+            logits - logsumexp(logits.astype(np.float64), axis=1, keepdims=True),
+            np.eye(logits.shape[1])[labels],
+        )
+    sides = [(scores[truth == 1], scores[truth == 0]) for scores, truth in zip(logits.T, labels.T)]
+    return float(np.mean([ranking_metrics(*pair)["auc"] for pair in sides if all(map(len, pair))] or [0.5]))
 
 
 def class_metrics(counts: np.ndarray, *, several_labels: bool) -> dict[str, float]:

@@ -11,8 +11,7 @@ from hpc_gnn.comm.staging import upload
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.graph import Graph
-from hpc_gnn.graph.labels import UNLABELLED
-from hpc_gnn.graph.split import HELD_OUT, TRAIN, UNUSED, Split, inherit, random_roles
+from hpc_gnn.graph.split import HELD_OUT, TRAIN, Split, labelled_roles, random_roles
 from hpc_gnn.graph.store import read_rows
 from hpc_gnn.sampling.draw import NO_NODES
 from hpc_gnn.sampling.hops import Hops
@@ -45,21 +44,12 @@ class NodeTask(PartedTask):
             raise UserError(
                 "the graph has no node labels. Give them with --node-table FILE --label COLUMN, or --labels Y.npy."
             )
-        if len(graph.classes) < 2:
-            raise UserError("the labels name fewer than two classes. Note that -1 marks a node as unlabelled.")
-        labelled = (graph.labels != UNLABELLED).reshape(graph.nodes, -1).any(axis=1)
-        roles = np.full(graph.nodes, UNUSED, np.int8)
-        if at_random := graph.roles is None or options.split == "random":
-            rng = np.random.default_rng(options.split_seed)
-            roles[labelled] = random_roles(
-                labelled.sum(), "labelled nodes", options.valid_share, options.test_share, rng
-            )
-        else:
-            roles[labelled] = graph.roles[labelled]
-        for name, role in {"train": TRAIN, **HELD_OUT}.items():
-            if role not in roles:
-                raise UserError(f"the graph's split has no labelled {name} nodes. Mend it, or use --split random.")
-        return Split(inherit(roles, inherited, keep_held_out=at_random))
+
+        def draw(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            return random_roles(len(labels), "labelled nodes", options.valid_share, options.test_share, rng)
+
+        given = None if options.split == "random" else graph.roles
+        return Split(labelled_roles(graph, "nodes", given, draw, options.split_seed, inherited))
 
     @cached_property
     def _labels_and_roles(self) -> tuple[np.ndarray, np.ndarray]:

@@ -74,14 +74,15 @@ class Task:
     unit: str  # what an item is, in the plural
     selection: tuple[str, ...]  # the metrics that pick the best model; later ones break ties
     model: nn.Module
+    usual_batch = 4096
 
-    def __init__(self, job: Job, outline: Outline, classes: int = 0) -> None:
+    def __init__(self, job: Job, outline: Outline, classes: int = 0, *, finished: bool = False) -> None:
         self.job, options = job, job.options
         # Batch statistics span the ranks unless those are free to drift apart.
         loose = options.sync == "average" or options.staleness > 0
         statistics = (lambda values: values) if loose else partial(sum_over_ranks, job.world)
         with job.world.together():
-            self.encoder = Encoder(options, outline, statistics, classes, job.layer)
+            self.encoder = Encoder(options, outline, statistics, classes, job.layer, finished=finished)
 
     @staticmethod
     def split_settings(options: Options) -> tuple[Any, ...]:
@@ -100,7 +101,9 @@ class Task:
 
     @property
     def total_batch(self) -> int:
-        return self.job.total_batch or total_batch(self.job.options, self.job.world.size, self._epoch_items)
+        return self.job.total_batch or total_batch(
+            self.job.options, self.job.world.size, self._epoch_items, self.usual_batch
+        )
 
     @property
     def _epoch_items(self) -> float:
@@ -123,6 +126,9 @@ class Task:
 
     def after_backward(self, loss_scale: Tensor | None) -> None:
         """Update what is learned outside `model`."""
+
+    def before_validation(self) -> None:
+        """Fit what else belongs to the model to the weights that it now has."""
 
     def evaluate(self, *roles: str) -> dict[str, Metrics]:
         """The metrics on "valid" or "test", the same on all ranks."""

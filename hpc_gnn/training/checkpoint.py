@@ -1,5 +1,6 @@
 """Models and checkpoints as plain HDF5 arrays and JSON, so that loading runs no code."""
 
+import functools
 import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -97,11 +98,13 @@ def _save(task: Task, path: Path, kind: str, attributes: Any, shared: State, nod
     def node_chunks() -> Iterator[_Write]:
         for name, rows in nodes.items():
             for numbers, chunk in in_original_order(task.items, rows):
-                yield lambda file: file[f"nodes/{name}"].write_direct(
-                    chunk, dest_sel=np.s_[numbers[0] : numbers[-1] + 1]
-                )
+                yield functools.partial(_write_rows, f"nodes/{name}", numbers, chunk)
 
     task.job.world.write_on_root(writer(), itertools.chain(node_chunks(), more))
+
+
+def _write_rows(name: str, numbers: np.ndarray, rows: np.ndarray, file: h5py.File) -> None:
+    file[name][numbers[0] : numbers[-1] + 1] = rows
 
 
 @contextmanager

@@ -11,13 +11,24 @@ from hpc_gnn.graph.graph import Graph, Outline
 from hpc_gnn.graph.labels import UNLABELLED
 
 
-def check_inputs(graph: Graph, name: str, outline: Outline, options: Options) -> None:
+def differences(was: dict[str, Any], now: dict[str, Any]) -> str:
+    """The first few between two descriptions."""
+    return "; ".join(
+        [f"{name.replace('_', ' ')} {was[name]}, not {now[name]}" for name in was if was[name] != now[name]][:3]
+    )
+
+
+def check_widths(graph: Any, name: str, outline: Outline, options: Options) -> None:
     tables = {"node": (graph.features, outline.features)}
     if options.model == "mpnn":
         tables["edge"] = graph.edge_features, outline.edge_features
     for kind, (table, wanted) in tables.items():
         if (width := 0 if table is None else table.shape[1]) != wanted:
             raise UserError(f"{name} has {width} {kind} features, but the model was trained on {wanted}.")
+
+
+def check_inputs(graph: Graph, name: str, outline: Outline, options: Options) -> None:
+    check_widths(graph, name, outline, options)
     kinds = {
         "--directed": (graph.directed, outline.directed),
         "--two-sided": (graph.sides is not None, outline.two_sided),

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hpc_gnn.errors import UserError
+from hpc_gnn.files import writing
 
 NAME = ".lock"
 LEASE_SECONDS = 60.0
@@ -24,8 +25,10 @@ def locked(folder: Path) -> Iterator[None]:
     also names itself in the file and keeps touching it.
     """
     made, path = not folder.exists(), folder / NAME
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(path, "a+") as file:
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
+    with open(descriptor, "a+") as file:
         has_locks = _lock(file.fileno(), path)
         file.seek(0)
         holder = file.read()
@@ -47,9 +50,9 @@ def locked(folder: Path) -> Iterator[None]:
             done.set()
             thread.join()
             path.unlink(missing_ok=True)
-    if made:
-        with suppress(OSError):
-            folder.rmdir()
+            if made:
+                with suppress(OSError):
+                    folder.rmdir()
 
 
 def _taken(path: Path) -> UserError:

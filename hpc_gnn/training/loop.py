@@ -131,6 +131,7 @@ class Loop:
         self._catch_up(agree=True)
         start, task, history = time.monotonic(), self._task, self.history
         with self.stepper.sync.averaged_weights():
+            task.before_validation()
             valid = history.epochs[-1].valid = task.evaluate("valid")["valid"]
             weights = {name: value.clone() for name, value in task.model.state_dict().items()}
         seconds = sum(epoch.seconds for epoch in history.epochs)

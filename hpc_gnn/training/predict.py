@@ -21,10 +21,11 @@ from hpc_gnn.inference.collect import in_original_order
 from hpc_gnn.inference.hurried import HurriedEmbedder
 from hpc_gnn.inference.links import Columns, Links, find_nodes
 from hpc_gnn.kernels.tuning import explaining_device_memory
-from hpc_gnn.reporting.units import counted
 from hpc_gnn.sampling.negatives import PAIRS
 from hpc_gnn.tasks.link import LinkTask
+from hpc_gnn.tasks.parted import PartedTask
 from hpc_gnn.training.jobs import Reopening
+from hpc_gnn.words import counted
 
 _LOG = logging.getLogger("hpc_gnn")
 NO_ROWS = np.empty((0, 2), np.int32)
@@ -41,7 +42,8 @@ class Predictor:
         with world.together():
             if deadline is not None and self.task.job.options.model == "pinsage":
                 raise UserError("--ghost-deadline needs a rank's own copy of its halo, but PinSAGE's walks go further.")
-            self.ids = read_ids(files.graph) if world.rank == 0 else NodeIds(0)
+            named = world.rank == 0 and isinstance(self.task, PartedTask)
+            self.ids = read_ids(files.graph) if named else NodeIds(self.task.items.total)
 
     @cached_property
     def links(self) -> Links:
@@ -68,7 +70,7 @@ class Predictor:
         marks = self._affected()
         rows = rows if marks is None else torch.cat([rows, marks.to(rows.device)], dim=1)
         for numbers, values in in_original_order(self.task.items, rows):
-            names = {self.task.unit.removesuffix("s").replace("edge", "node"): self.ids.take(numbers)}
+            names = {"node" if isinstance(self.task, PartedTask) else "graph": self.ids.take(numbers)}
             if self.ids.first_target is not None:
                 names["side"] = np.array(["source", "target"], object)[(numbers >= self.ids.first_target).astype(int)]
             yield (names, values, {}) if marks is None else (names, values[:, :-1], {"approximate": values[:, -1] > 0})

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,18 +14,21 @@ from hpc_gnn.graph.features import are_counts, unit_rows
 from hpc_gnn.graph.graph import Graph, contains, fingerprint, pair_keys
 from hpc_gnn.graph.ids import match_nodes
 from hpc_gnn.graph.load import load_graph
+from hpc_gnn.graph.small_graphs import is_collection
 from hpc_gnn.graph.source import Source
 from hpc_gnn.graph.split import UNUSED, Split
 from hpc_gnn.graph.store import content_key, read_graph, read_outline, write_graph
 from hpc_gnn.partition.cache import Cache, cut_for
 from hpc_gnn.partition.shards import Cut, read_summary
+from hpc_gnn.tasks.graph import GraphTask
 from hpc_gnn.tasks.link import LinkTask
 from hpc_gnn.tasks.node import NodeTask
 from hpc_gnn.tasks.task import Prepared, Task
-from hpc_gnn.training.fitting import check_inputs, with_classes
+from hpc_gnn.training.fitting import check_inputs, differences, with_classes
+from hpc_gnn.training.prepare_graphs import GraphsPreparation
 from hpc_gnn.training.run import Run
 
-TASKS: dict[str, type[Task]] = {"link": LinkTask, "node": NodeTask}
+TASKS: dict[str, type[Task]] = {"link": LinkTask, "node": NodeTask, "graph": GraphTask}
 
 
 class Preparation:
@@ -57,10 +59,10 @@ class Preparation:
         """From the earlier run's graph, which may have been stored by a release that named content otherwise."""
         if content_key(self._old) == self.key:
             return ""
-        was, now = describe(self._old), describe(self.graph)
-        named = [f"{name.replace('_', ' ')} {was[name]}, not {now[name]}" for name in was if was[name] != now[name]]
-        same_edges = np.array_equal(self._old.edges, self.graph.edges)
-        return "; ".join(named[:3]) or ("other features, labels or ids" if same_edges else "other edges")
+        unnamed = (
+            "other features, labels or ids" if np.array_equal(self._old.edges, self.graph.edges) else "other edges"
+        )
+        return differences(describe(self._old), describe(self.graph)) or unnamed
 
     def for_training(self, parts: int, split: Path | None = None) -> Prepared:
         if split is None and self._earlier is not None:
@@ -139,7 +141,13 @@ class Preparation:
         return np.append(Split.read(self._earlier.split).roles, np.int8(UNUSED))[places]
 
 
-def preparation(task: str, source: Source | None, options: Options, earlier: Run | None = None) -> Any:
+def preparation(
+    task: str, source: Source | None, options: Options, earlier: Run | None = None
+) -> Preparation | GraphsPreparation:
+    if task == "graph":
+        return GraphsPreparation(source, options, earlier)
+    if source is not None and is_collection(source.graph):
+        raise UserError(f"{source} holds many small graphs, but a {task} model takes one. Use `train graph`.")
     return Preparation(task, source, options, earlier)
 
 

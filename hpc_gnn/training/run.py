@@ -53,15 +53,24 @@ class Run:
 
     def start(self, marker: Mapping[str, Any], options: Options, graph: Path, split: Path, *, anew: bool) -> None:
         """Set the folder up for a job that holds its lock."""
-        for path in *self.folder.glob(f"{SCRATCH}*"), *(self.folder / name for name in _FILES[: None if anew else 1]):
-            path.unlink(missing_ok=True)
-        write_text(
-            self.folder / "run.json", json.dumps({"format": "hpc-gnn run", "version": VERSIONS["run"], **marker})
-        )
+        self.clear(None if anew else 1)
+        self.mark(marker)
         if anew:
             link_or_copy(graph, self.graph)
             link_or_copy(split, self.split)
         write_text(self.folder / "config.toml", options.to_toml())
+
+    def clear(self, files: int | None = None) -> None:
+        for path in *self.folder.glob(f"{SCRATCH}*"), *(self.folder / name for name in _FILES[:files]):
+            path.unlink(missing_ok=True)
+
+    def mark(self, marker: Mapping[str, Any]) -> None:
+        write_text(
+            self.folder / "run.json", json.dumps({"format": "hpc-gnn run", "version": VERSIONS["run"], **marker})
+        )
+
+    def fold(self, number: int) -> "Run":
+        return Run(self.folder / f"fold-{number}")
 
     def append(self, name: str, record: Mapping[str, Any]) -> None:
         with writing(self.folder / name), open(self.folder / name, "a") as log:

@@ -20,13 +20,13 @@ from hpc_gnn.kernels import tuning
 from hpc_gnn.models.custom import MakeLayer
 from hpc_gnn.reporting import summaries
 from hpc_gnn.reporting.progress import Progress
-from hpc_gnn.reporting.units import counted
 from hpc_gnn.tasks.task import Prepared
 from hpc_gnn.training import jobs, lock, prepare, resume
 from hpc_gnn.training.checkpoint import load_model
 from hpc_gnn.training.loop import Loop
 from hpc_gnn.training.run import Run
 from hpc_gnn.training.signals import Signals
+from hpc_gnn.words import counted
 
 
 @dataclass
@@ -115,7 +115,7 @@ class Training:
         if any(world.gather_all(bool(self.signals.received))):
             self._leave(first, first)
         figures = loop.train(self.signals) or self._leave(first, loop.history.steps)
-        result: dict[str, Any] = setup | figures | work.yardsticks()
+        result: dict[str, Any] = setup | {"metric": work.selection[0]} | figures | work.yardsticks()
         result["seconds"] = {"prepare": prepared, **result["seconds"], "total": earlier + time.monotonic() - start}
         result["peak_memory_bytes"] = world.gather_all(_peak_memory())
         result = world.from_root(result)

@@ -47,7 +47,9 @@ def test_the_ledger_matches_the_loopback_counters(tmp_path, method, sparse_featu
     done = mpirun(4, __file__, tmp_path / "g.h5", method, env=tcp_hosts(4), prefix=PRIVATE_LOOPBACK)
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
-    features, total = np.sum([[rank["features"], sum(rank.get(kind, 0) for kind in KINDS)] for rank in result["ledger"]], axis=0)
+    features, total = np.sum(
+        [[rank["features"], sum(rank.get(kind, 0) for kind in KINDS)] for rank in result["ledger"]], axis=0
+    )
     assert result["hosts"] == 4 and features > 0.25 * total
     assert result["wire"] == pytest.approx(total, rel=0.08)
 

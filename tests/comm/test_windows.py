@@ -7,6 +7,8 @@ from hpc_gnn.comm.node_set import NodeSet
 from hpc_gnn.comm.windows import SharedArray
 from hpc_gnn.errors import SharedError, UserError
 
+pytestmark = pytest.mark.core
+
 
 @pytest.fixture(params=["whole messages", "tiny messages"])
 def _message_limit(request, monkeypatch):

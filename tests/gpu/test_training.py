@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from support import CPU, community_graph, load_part, open_task, stored
+from support import CPU, community_graph, edge_items, load_part, open_task, stored
 from torch.testing import assert_close
 
 import hpc_gnn
@@ -13,7 +13,6 @@ from hpc_gnn.kernels import tuning
 from hpc_gnn.kernels.rows import SparseRows
 from hpc_gnn.sampling.device_draw import DeviceDraw
 from hpc_gnn.sampling.draw import HostDraw
-from hpc_gnn.sampling.edges import LocalEdges
 from hpc_gnn.sampling.hops import Hops, to_owners
 from hpc_gnn.sampling.sampler import Sampler
 from hpc_gnn.training.stepper import Stepper
@@ -28,11 +27,11 @@ def small_graph(sparse_features=False):
 @pytest.mark.parametrize(("view", "sparse_features"), [("sparsified", True), ("everything", False), ("owners", False)])
 def test_the_device_draws_the_same_samples(world, folder, device, view, sparse_features, room):
     part = load_part(world, folder, small_graph(sparse_features), view, row_cache=0.2)
-    batch, found = LocalEdges(part, 12, "global", 0).batch(1), []
+    (batch, triples), found = edge_items(part, 12 * world.size, 1), []
     for draw in HostDraw(part, CPU), DeviceDraw(part, device, room):
         hops = Hops(draw, to_owners(draw, world) if view == "owners" else None)
         with world.ledger.tally() as moved:
-            (sample,) = Sampler(hops, [hops] * 3, (2, 5, -1), 3).samples(batch.triples, 1, batch.hidden)
+            (sample,) = Sampler(hops, [hops] * 3, (2, 5, -1), 3, 0, draw.inputs).samples(triples, 1, batch.hidden)
         inputs = sample.inputs if isinstance(sample.inputs, torch.Tensor) else sample.inputs.to_dense()
         assert not isinstance(sample.inputs, SparseRows) or sample.inputs.entries == inputs.count_nonzero()
         blocks = [(b.adjacency.indptr, b.adjacency.indices, b.ids, b.degrees) for b in sample.blocks]

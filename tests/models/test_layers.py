@@ -22,6 +22,8 @@ def twin(model, ours):
     inputs, outputs = ours.shape[:2]
     if model == "gcn":
         return pyg.GCNConv(inputs, outputs), {"lin.weight": ours.weight.T, "bias": ours.bias}
+    if model == "sgc":
+        return pyg.SGConv(inputs, outputs, bias=False), {"lin.weight": ours.weight.T}
     if model == "gat":
         weights = {"lin.weight": ours.weight.T, "att_src": ours.vectors[:1], "att_dst": ours.vectors[1:]}
         return pyg.GATConv(inputs, outputs // HEADS, HEADS), weights | {"bias": ours.bias}
@@ -44,9 +46,13 @@ def twin(model, ours):
 
 
 def by_pyg(model, ours, x, block):
-    layer, weights = twin(model, ours)
     lists = block.adjacency
     edges = torch.stack([lists.indices.long(), torch.repeat_interleave(lists.counts)])
+    if model == "pinsage":  # PyG has only its parts
+        means = pyg.SimpleConv("mean")((x @ ours.message.weight + ours.message.bias).relu(), edges)
+        out = x @ ours.own.weight + ours.own.bias + means @ ours.neighbours.weight + ours.neighbours.bias
+        return out / out.square().mean(1, keepdim=True).sqrt()
+    layer, weights = twin(model, ours)
     if model == "sage-lstm":  # PyG pads all lists to the longest, so it is given those of one length at a time
         out = 0
         for count in lists.counts.unique():

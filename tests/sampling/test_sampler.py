@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import CPU, community_graph, load_part, original_ids
+from support import CPU, community_graph, edge_items, load_part, original_ids
 
 from hpc_gnn.sampling.draw import HostDraw
 from hpc_gnn.sampling.edges import LocalEdges
@@ -15,7 +15,7 @@ def hops(part):
 
 
 def sampler(part, fanouts):
-    return Sampler(hops(part), [hops(part)] * len(fanouts), fanouts, 7)
+    return Sampler(hops(part), [hops(part)] * len(fanouts), fanouts, 7, 0, part.features.fetch)
 
 
 def directed(graph):
@@ -54,12 +54,12 @@ def test_the_batchs_edges_are_in_no_block_and_no_degree(world, folder, view):
     graph = community_graph()
     part = load_part(world, folder, graph, view)
     negatives = "local" if view in ("nothing", "one hop") else "global"
-    batch = LocalEdges(part, 100, negatives, 0).batch(0)
-    pairs = original_ids(part)[batch.triples[:2]].T.tolist()
+    batch, triples = edge_items(part, 100 * world.size, 0, "splpg" if negatives == "global" else "splpg-minus")
+    pairs = original_ids(part)[triples[:2]].T.tolist()
     left = directed(graph) - {pair for u, v in pairs for pair in ((u, v), (v, u))}
     degrees = np.bincount([u for u, _ in left], minlength=300)
-    sample = sampler(part, (3, -1)).samples(batch.triples, 0, batch.hidden)[0]
-    assert pairs and (negatives == "global" or part.owns(batch.triples[2]).all())
+    sample = sampler(part, (3, -1)).samples(triples, 0, batch.hidden)[0]
+    assert pairs and (negatives == "global" or part.owns(triples[2]).all())
     for block in sample.blocks:
         assert set(block_edges(block)) <= left
         assert np.array_equal(block.degrees, degrees[block.ids])
@@ -71,12 +71,14 @@ def test_the_batchs_edges_are_in_no_block_and_no_degree(world, folder, view):
 def test_an_epoch_visits_each_edge_once_in_each_direction(world, folder):
     graph = community_graph()
     part = load_part(world, folder, graph, "everything")
-    edges, ids, orders = LocalEdges(part, 70, "global", 0), original_ids(part), []
+    edges, ids, orders = LocalEdges(part, 70 * world.size, 0), original_ids(part), []
     for epoch in range(2):
-        batches = [edges.batch(epoch * edges.epochs.steps + turn) for turn in range(edges.epochs.steps)]
-        triples = np.concatenate(world.gather_all(np.concatenate([ids[batch.triples].T for batch in batches])))
+        batches = [
+            edge_items(part, 70 * world.size, epoch * edges.epochs.steps + turn) for turn in range(edges.epochs.steps)
+        ]
+        triples = np.concatenate(world.gather_all(np.concatenate([ids[triples].T for _, triples in batches])))
         assert sorted(map(tuple, triples[:, :2].tolist())) == sorted(directed(graph))
-        assert sum(batch.total for batch in batches) == 2400 and len(set(triples[:, 2])) > 290
+        assert sum(batch.total for batch, _ in batches) == 2400 and len(set(triples[:, 2])) > 290
         orders.append(triples[:, 0])
     assert not np.array_equal(*orders)
 

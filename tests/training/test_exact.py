@@ -55,6 +55,7 @@ def test_every_layer(world, alone, folder, model, task, sampled):
     assert_same(world, alone, graph, task, sampled, method="exact", model=model, fanout=fanout, **NO_DROPOUT)
 
 
+@pytest.mark.core
 @pytest.mark.parametrize("partitioner", ["metis", "louvain", "random"])
 @pytest.mark.parametrize(("model", "sampled"), [("gcn", True), ("gat", False)])
 def test_every_partitioner(world, alone, folder, partitioner, model, sampled):
@@ -123,7 +124,7 @@ def test_batch_norm_is_torchs():
 
 @pytest.mark.parametrize(("task", "method"), [("link", "splpg"), ("link", "exact"), ("node", "exact")])
 def test_an_edge_budget_bounds_each_piece_and_keeps_the_gradient(world, folder, task, method):
-    graph, given = graph_file(world, folder), {"method": method, "fanout": (3, 3)}
+    graph, given = graph_file(world, folder), {"method": method, "fanout": (3, 3), "shared_negatives": 0}
     assert_close(outcome(world, graph, task, True, edge_budget=70, **given), outcome(world, graph, task, True, **given))
     work, _ = open_task(world, graph, task, batch_size=48, edge_budget=70, **given)
     samples = work.batches().batch(0).samples

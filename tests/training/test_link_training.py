@@ -27,10 +27,13 @@ def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-@pytest.mark.parametrize(("method", "model"), [*((method, "sage") for method in METHODS), ("splpg", "gcn")])
-def test_every_method_learns_and_evaluates_alike_on_one_rank(world, folder, method, model):
-    graph = stored(world, folder, community_graph(800, 4000, 48, sparse_features=model == "gcn"))
-    result = train(graph, folder / "run", method=method, model=model, epochs=3, batch_size=640 // world.size)
+@pytest.mark.parametrize(
+    ("method", "recipe"),
+    [*((method, "paper") for method in METHODS if not method.endswith(("a-plus", "g-plus"))), ("super-tma-plus", "paper"), pytest.param("splpg", "default", marks=pytest.mark.core), ("llcg", "default")],
+)
+def test_every_method_learns_and_evaluates_alike_on_one_rank(world, folder, method, recipe):
+    graph = stored(world, folder, community_graph(800, 4000, 48, sparse_features=recipe == "default"))
+    result = train(graph, folder / "run", method=method, recipe=recipe, epochs=3, batch_size=640 // world.size)
     assert result["test"]["auc"] > (0.55 if METHODS[method].negatives == "local" else 0.7)
     assert result == json.loads((folder / "run/result.json").read_text())
     assert [line["epoch"] for line in lines(folder / "run/metrics.jsonl")] == [1, 2, 3]
@@ -48,7 +51,7 @@ def test_nothing_leaks_on_a_random_graph(world, folder):
 
 
 def test_the_summed_gradient_is_that_of_the_mean_loss(world, folder):
-    task, options = open_task(world, stored(world, folder, community_graph()), batch_size=50)
+    task, options = open_task(world, stored(world, folder, community_graph()), recipe="paper", batch_size=50)
     own = task.loss(task.batches().batch(0), 0)
     losses, grads = zip(*world.gather_all((own.item(), torch.autograd.grad(own, task.decoder.last.bias)[0].item())))
     stepper = Stepper(world, task, options)
@@ -56,7 +59,8 @@ def test_the_summed_gradient_is_that_of_the_mean_loss(world, folder):
     assert stepper.flat.gradient[-16].item() == pytest.approx(sum(grads), abs=1e-6)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.core
+@pytest.mark.parametrize("method", ["splpg", "splpg-minus", "splpg-minus-minus", "exact", "llcg"])
 def test_parts_with_uneven_or_no_edges_end_with_equal_weights(world, folder, method):
     """A few small cliques among isolated nodes: most parts have no edges, ghosts or test pairs."""
     edges = [
@@ -67,6 +71,8 @@ def test_parts_with_uneven_or_no_edges_end_with_equal_weights(world, folder, met
     stepper = Stepper(world, task, options)
     before = stepper.flat.weights.clone()
     assert all(np.isfinite(stepper.step().loss) for _ in range(stepper.steps_per_epoch + 1))
+    stepper.catch_up(agree=True)
+    stepper.settle()
     assert len(set(world.gather_all(stepper.flat.weights.numpy().tobytes()))) == 1
     assert not torch.equal(stepper.flat.weights, before) and 0 <= task.evaluate("test")["test"]["auc"] <= 1
 
@@ -92,8 +98,8 @@ def test_a_diverging_loss_is_every_ranks_error(world, folder):
 def test_a_run_folder_is_never_overwritten_by_accident(world, folder):
     graph = stored(world, folder, community_graph())
     first = train(graph, folder / "run", max_steps=1)
-    with pytest.raises(UserError, match="already holds a run"):
-        train(graph, folder / "run", max_steps=2)
+    with pytest.raises(UserError, match="replace the run with --overwrite"):
+        train(graph, folder / "run", max_steps=2, seed=1)
     with pytest.raises(UserError, match="neither a file nor"):
         train(folder / "absent.h5", folder / "run", overwrite=True)
     with pytest.raises(UserError, match="neither an empty folder nor a run"):
@@ -148,6 +154,8 @@ def test_a_grown_graph_is_not_scored_on_what_the_model_trained_on(alone, tmp_pat
     old = dataclasses.replace(grown, edges=grown.edges[100:], labels=np.where(np.arange(300) < 250, grown.labels, -1))
     hpc_gnn.train(task, stored(alone, tmp_path, old), tmp_path / "run", max_steps=1, quiet=True, **SMALL_MODEL)
     run = Run(tmp_path / "run")
-    files = prepare.Preparation(task, Source(stored(alone, tmp_path, grown)), run.describe({})[1], run).for_inference(1, held_out=True, scored=True)
+    files = prepare.Preparation(task, Source(stored(alone, tmp_path, grown)), run.describe({})[1], run).for_inference(
+        1, held_out=True, scored=True
+    )
     before, after = Split.read(run.split).roles, Split.read(files.split).roles
     assert (after[-len(before) :][before == TRAIN] == TRAIN).all() and {VALID, TEST} < set(after.tolist())

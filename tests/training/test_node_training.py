@@ -98,6 +98,7 @@ def test_several_labels(world, folder):
     assert np.mean((predicted == labels)[labels >= 0]) > 0.85
 
 
+@pytest.mark.core
 @pytest.mark.parametrize("batch_size", [0, 1])
 def test_most_parts_have_no_labels(world, alone, folder, batch_size):
     graph, roles = community_graph(), np.full(300, "", "U8")

@@ -1,0 +1,66 @@
+"""Rank 0's work before a job on many small graphs. They need no cutting, so their file serves as the shards."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpc_gnn.config import Options
+from hpc_gnn.graph.collection import KIND, Collection
+from hpc_gnn.graph.small_graphs import load_collection
+from hpc_gnn.graph.source import Source
+from hpc_gnn.graph.split import UNUSED, Split
+from hpc_gnn.partition.cache import Cache
+from hpc_gnn.tasks.graph import GraphTask
+from hpc_gnn.tasks.task import Prepared
+from hpc_gnn.training.fitting import check_widths, differences, with_classes
+from hpc_gnn.training.run import Run
+
+
+class GraphsPreparation:
+    """As `Preparation` is for one large graph."""
+
+    report = None
+
+    def __init__(self, source: Source | None, options: Options, earlier: Run | None) -> None:
+        self._source, self._options, self._earlier, self._cache = source, options, earlier, Cache(options.cache_dir)
+        self._old: Any = None if earlier is None else Collection.read(earlier.graph)
+        self._graphs: Collection = (
+            self._old if source is None else load_collection(source, self._old and self._old.encoding)
+        )
+        self.key = self._graphs.key()
+
+    def difference(self) -> str:
+        same = self._old.key() == self.key
+        return (
+            ""
+            if same
+            else differences(self._old.describe(), self._graphs.describe()) or "other edges, features or labels"
+        )
+
+    def for_training(self, parts: int, split: Path | None = None) -> Prepared:
+        return self._prepared(split, scored=True)
+
+    def for_inference(self, parts: int, *, scored: bool, **_: Any) -> Prepared:
+        assert self._earlier is not None
+        return self._prepared(None if scored and self.difference() else self._earlier.split, scored=scored)
+
+    def _prepared(self, split: Path | None, *, scored: bool) -> Prepared:
+        graphs, options, inherited = self._graphs, self._options, None
+        outline = (self._old or graphs).outline()
+        if self._earlier is not None:
+            check_widths(graphs, str(self._source), outline, options)
+            graphs = with_classes(graphs, str(self._source), outline) if scored else graphs
+            inherited = None if split else self._inherited(Split.read(self._earlier.split).roles)
+        key = graphs.key()
+        stored = self._cache.file(KIND, key, graphs.write) if self._source else self._earlier.graph  # type: ignore[union-attr]
+        split = split or self._cache.file(
+            "split", (key, GraphTask.split_settings(options), None if inherited is None else inherited.tobytes()),
+            lambda path: GraphTask.split(graphs, options, inherited).write(path),
+        )  # fmt: skip
+        return Prepared(stored, split, stored, outline, graphs.describe())
+
+    def _inherited(self, roles: np.ndarray) -> np.ndarray:
+        """Graphs have no ids, so they are known again by their content."""
+        known = dict(zip(self._old.contents(), roles))
+        return np.array([known.get(content, UNUSED) for content in self._graphs.contents()], np.int8)
