@@ -137,17 +137,25 @@ def import_graph(
 
 
 def prepare(
-    graph: PathLike, ranks: int, *, task: str = "link", config: PathLike | None = None, comm: Any = None, **options: Any
+    graph: Any,
+    ranks: int,
+    *,
+    task: str = "link",
+    config: PathLike | None = None,
+    init_from: PathLike | None = None,
+    comm: Any = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """Make the shards that `train` on `ranks` ranks would, and return their cut, balance and sizes."""
 
     def work() -> dict[str, Any]:
-        source, settings = _source(graph, options), _options(task, config, options)
+        source, settings = _source(graph, options), _options(task, config, options, None, init_from)
         if ranks < 1:
             raise UserError(f"--ranks must be at least 1, not {ranks}.")
         from hpc_gnn.training.prepare import for_training
+        from hpc_gnn.training.run import Run
 
-        files = for_training(task, source, settings, ranks)
+        files = for_training(task, source, settings, ranks, None if init_from is None else Run(Path(init_from)))
         return files.summary | {"path": str(files.shards)}
 
     with _world(comm) as world:

@@ -85,7 +85,6 @@ def _parser() -> _Parser:
     train.add_graph()
     train.add_argument("--out", required=True, metavar="RUN", help="the run folder to make")
     train.add_argument("--overwrite", action="store_true", help="replace a run that is in that folder")
-    train.add_argument("--init-from", metavar="RUN", help="start from that run's model, and keep its split")
     train.add_argument("--quiet", action="store_true", help="print nothing but errors")
     train.add_options()
 
@@ -117,6 +116,8 @@ def _parser() -> _Parser:
     partition.add_argument("--ranks", required=True, type=int, metavar="N", help="ranks of the job to come")
     partition.add_argument("--task", choices=RECIPES, help="of the job to come (default: link)")
     partition.add_options()
+    for starter in train, partition:
+        starter.add_argument("--init-from", metavar="RUN", help="start from that run's model, and keep its split")
 
     importing = command("import", "convert a graph once, and say what was done")
     importing.add_graph()

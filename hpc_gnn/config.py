@@ -51,7 +51,7 @@ AUTO = "auto"
 # What each task's recipes change from the defaults that `Options` declares.
 _LINK = {
     "model": "sgc", "layers": 2, "hidden": 128, "decoder": "structural", "negatives": "both", "ends": "owners",
-    "alpha": AUTO, "batch_size": AUTO, "lr": 0.01, "input_dropout": 0.5, "scale_counts": True, "average_steps": 20,
+    "alpha": AUTO, "batch_size": AUTO, "lr": 0.01, "input_dropout": 0.4, "scale_counts": True, "average_steps": 20,
     "own_weight": 0.5, "shared_negatives": 256,
 }  # fmt: skip
 _NODE = {
@@ -68,7 +68,7 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "node": {"default": _NODE},
     "graph": {"default": _GRAPH},
 }
-_LINK_FANOUT = (10, 10)
+_LINK_FANOUT = (25, 10)
 _NODE_BATCH = 512  # where sampling is asked for without a batch size
 
 
@@ -127,7 +127,7 @@ class Options:
     hidden: int = _option(256, "width of the layers", least=1, most=65536, shape=True)
     fanout: tuple[int, ...] = _option(
         (), "neighbours sampled per hop, outwards from the seeds; -1 takes all "
-        "(default: 5 10 25 for sage links and node batches, else all)",
+        "(default: the link recipe's; 5 10 25 for node batches; else all)",
         least=-1, most=2**31 - 1,
     )  # fmt: skip
     scale_counts: bool = _option(
@@ -226,7 +226,7 @@ class Options:
     cuda_aware_mpi: bool = _option(False, "hand GPU buffers straight to MPI, which must support that", scope="job")
     threads: int = _option(0, "threads per rank; 0 shares the allowed cores among a host's ranks", least=0, scope="job")
     silence_limit: float = _option(1800.0, "seconds after which a silent rank ends the job", above=0, scope="job")
-    cache_dir: str = _option("", "folder for shards (default: $HPC_GNN_CACHE, else hpc-gnn-cache)", scope="job")  # fmt: skip
+    cache_dir: str = _option("", "folder for shards (default: $HPC_GNN_CACHE, else hpc-gnn-cache)", scope="job")
 
     @property
     def view(self) -> View:
@@ -280,7 +280,9 @@ def resolve(task: str, given: Mapping[str, Any]) -> Options:
     ):
         chosen.setdefault("batch_size", _NODE_BATCH)
     method = METHODS[chosen.get("method", Options.method)]
-    options = Options(**RECIPES[task][recipe] | {"partitioner": method.partitioner, "sync": method.sync} | chosen)
+    defaults: dict[str, Any] = RECIPES[task][recipe] | {"partitioner": method.partitioner, "sync": method.sync}
+    defaults |= {"ends": "local"} if (defaults | chosen)["sync"] == "average" else {}  # one model embeds both ends
+    options = Options(**defaults | chosen)
     if not options.fanout:
         sampled = {"node": options.batch_size, "link": options.model.startswith("sage")}.get(task)
         fanout = (5, 10, *[25] * options.layers) if sampled else (-1,) * options.layers
@@ -324,6 +326,10 @@ def _conflicts(task: str, o: Options) -> list[tuple[bool, str]]:
         (task != "graph" and o.folds > 0, "--folds is for graphs."),
         (o.folds == 1 or o.fold > o.folds, "--folds must be at least 2, and --fold one of them."),
         (task != "link" and o.split == "time", "--split time is for links."),
+        (
+            o.model == "pinsage" and o.ghosts == "stale",
+            "--model pinsage walks past the ghosts, so they cannot be stale.",
+        ),
         (o.sync_every > 0 and o.sync != "average", "--sync-every needs --sync average."),
         (o.staleness > 0 and o.sync != "server", "--staleness needs --sync server."),
         (

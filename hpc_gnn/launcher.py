@@ -50,4 +50,6 @@ def requeue(job: str) -> None:
         subprocess.run(["scontrol", "requeue", job], check=True, capture_output=True, text=True, timeout=120)
     except (OSError, subprocess.SubprocessError) as error:
         cause = str(getattr(error, "stderr", None) or error).strip()
-        raise UserError(f"job {job} could not be requeued ({cause}). Its run is saved: submit it again.") from None
+        raise UserError(
+            f"job {job} could not be requeued ({cause}). Its run is saved: submit it again, without --overwrite."
+        ) from None

@@ -4,7 +4,10 @@
 # PREPARE and TRAIN hold further sbatch options for the two jobs, such as their partitions. It prints the jobs' ids.
 set -eu
 jobs=$(dirname "$0")
-first=$(sbatch --parsable ${PREPARE:-} "$jobs/prepare.sbatch" $(($1 * $2)) "${@:4}")
+export HPC_GNN_CACHE=${HPC_GNN_CACHE:-$(dirname "$3")/hpc-gnn-cache}
+options=()
+for word in "${@:4}"; do [[ $word == --overwrite || $word == --quiet ]] || options+=("$word"); done
+first=$(sbatch --parsable ${PREPARE:-} "$jobs/prepare.sbatch" $(($1 * $2)) "${options[@]}")
 echo "${first%%;*}"
 sbatch --parsable --dependency="afterok:${first%%;*}" --kill-on-invalid-dep=yes --nodes="$1" --ntasks-per-node="$2" \
   --gpus-per-node="$2" ${TRAIN:-} "$jobs/train-gpu.sbatch" "${@:4}" --out "$3"

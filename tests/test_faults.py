@@ -46,7 +46,7 @@ from hpc_gnn.comm.world import World
 
 with World() as world:
     world.watch(0.5)
-    world.on_root(lambda: ctypes.PyDLL(None).sleep(2))  # holds the GIL, as METIS may
+    world.on_root(lambda: ctypes.PyDLL(None).sleep(2), patient=True)  # holds the GIL, as METIS may
     print("prepared", flush=True)
     time.sleep(60 * world.rank)
     world.barrier()
@@ -117,7 +117,8 @@ def test_read_only_input_home_and_source(tmp_path):
     script = "; ".join(f"mount --bind -o ro {path} {path}" for path in ("input", "home", ROOT / "hpc_gnn"))
     env = {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path / "scratch"), "HPC_GNN_CACHE": ""}
     # Only a small kernel is compiled, since the read-only source hides numba's cache.
-    code = "import hpc_gnn; hpc_gnn.import_graph('e.csv', '../out/g.h5'); from hpc_gnn.kernels.hashing import shuffled; print(shuffled(0, 1, 0, 1))"
+    code = "import hpc_gnn; hpc_gnn.import_graph('e.csv', '../out/g.h5')\n"
+    code += "from hpc_gnn.kernels.hashing import shuffled; print(shuffled(0, 1, 0, 1))"
     done = mpirun(1, "-c", code, env=env, prefix=with_mounts(f"{script}; cd input"))
     assert done.stdout == "[0]\n" and any(Path("out/hpc-gnn-cache").iterdir()), done.stderr
     assert any(Path("scratch").glob("hpc-gnn-*/numba/*"))

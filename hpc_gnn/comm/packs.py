@@ -14,8 +14,11 @@ from hpc_gnn.graph.graph import offsets
 
 # For each array: whether it has a row per node or per entry, and what reading it counts as.
 _ARRAYS: dict[str, tuple[int, Kind]] = {
-    "features": (0, "features"), "degrees": (0, "structure"), "lists": (1, "structure"), "edge_features": (1, "features"),
-}  # fmt: skip
+    "features": (0, "features"),
+    "degrees": (0, "structure"),
+    "lists": (1, "structure"),
+    "edge_features": (1, "features"),
+}
 
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:

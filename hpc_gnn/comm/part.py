@@ -99,7 +99,7 @@ class Part:
         """Like `full_heads`, for the lists that the method lets this rank see."""
         if self.view in ("everything", "owners"):
             return self.full_heads(nodes)
-        heads = np.empty((len(nodes), 4), np.int64)
+        heads = np.zeros((len(nodes), 4), np.int64)
         near = self.owns(nodes)
         heads[near] = self.own_heads[nodes[near] - self.low]
         if self.view != "nothing":

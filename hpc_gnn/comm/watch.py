@@ -73,7 +73,7 @@ class Watch:
             if silence > self.limit:
                 self._end(
                     f"rank {self._previous} has been silent for {self.limit:g} s: it has died, hangs or is cut off. "
-                    "Run the same command again to resume. If a step can take that long, raise --silence-limit."
+                    "A training run can be resumed. If a step can take that long, raise --silence-limit."
                 )
 
     def close(self) -> None:

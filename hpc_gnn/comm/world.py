@@ -92,9 +92,12 @@ class World(Channel):
         for first in filter(None, self.gather_all(message)):
             raise SharedError(first)
 
-    def on_root(self, work: Callable[[], T]) -> T:
-        """Run `work` on rank 0 while the others sleep, and give all its small result. Collective."""
-        with self._watch.excusing_root() if self._watch else nullcontext(), self.together():
+    def on_root(self, work: Callable[[], T], *, patient: bool = False) -> T:
+        """Run `work` on rank 0 while the others sleep, and give all its small result. Collective.
+
+        With `patient`, it may take any time without counting as silence.
+        """
+        with self._watch.excusing_root() if self._watch and patient else nullcontext(), self.together():
             result: Any = work() if self.rank == 0 else None
         return self.from_root(result)
 
@@ -112,7 +115,7 @@ class World(Channel):
             self.on_root(lambda: appenders.append(stack.enter_context(writer)))
             for chunk in chunks:
                 self.on_root(functools.partial(append, chunk))
-            self.on_root(stack.close)
+            self.on_root(stack.close, patient=True)
 
     def core_share(self) -> int:
         """This rank's share of the cores that it may run on, or OMP_NUM_THREADS if that is fewer. Collective."""

@@ -64,7 +64,8 @@ def read_ogb(folder: Path, directed: bool) -> Graph:
     weights, times = (number_table(raw, name, float, len(edges)) for name in ("edge_weight", "edge_year"))
     graph = assemble(
         NodeIds(nodes), edges[:, 0], edges[:, 1], directed, weights=None if weights is None else weights[:, 0],
-        times=None if times is None else times[:, 0], edge_features=number_table(raw, "edge-feat", np.float32, len(edges)),
+        times=None if times is None else times[:, 0],
+        edge_features=number_table(raw, "edge-feat", np.float32, len(edges)),
     )  # fmt: skip
     if (features := number_table(raw, "node-feat", np.float32, nodes)) is not None:
         graph = replace(graph, features=checked(features, str(raw / "node-feat.csv.gz")))

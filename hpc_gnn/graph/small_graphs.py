@@ -19,6 +19,7 @@ from hpc_gnn.graph.named import data_folder, pyg_data_set
 from hpc_gnn.graph.ogb import is_ogb, number_table, required_table, split_roles
 from hpc_gnn.graph.source import Source, flag, is_path
 
+_TU = "tu:"  # marks a name as a TU data set's, where no task says so
 _DEGREES = 64  # graphs without features get their nodes' degrees, one-hot up to this many
 
 
@@ -43,6 +44,8 @@ def is_collection(item: Any) -> bool:
         return isinstance(item, Collection) or (
             (isinstance(item, Sequence) or hasattr(item, "len")) and len(item) > 1 and hasattr(item[0], "edge_index")
         )
+    if str(item).startswith(_TU):
+        return True
     if (path := _folder(item)).is_file():
         try:
             with h5py.File(path, locking=False) as file:
@@ -66,8 +69,8 @@ def load_collection(source: Source, encoding: str | None = None) -> Collection:
     if not is_path(item):
         return _packed(_from_objects(item, name), name, encoding)
     folder = _folder(item)
-    if not folder.exists() and re.fullmatch(r"[\w-]+", name) and not name.startswith("ogb"):
-        pyg_data_set(name, "TUDataset", str(data_folder()), name)
+    if not folder.exists() and re.fullmatch(r"(?!ogb)[\w-]+", name.removeprefix(_TU)):
+        pyg_data_set(_TU + folder.name, "TUDataset", str(data_folder()), folder.name)
     if not folder.exists():
         raise UserError(f"{name} is neither a folder nor a data set under {data_folder()}.")
     return _packed(_from_ogb(folder) if is_ogb(folder) else _from_tu(folder), name, encoding)
@@ -77,6 +80,7 @@ def _folder(item: Any) -> Path:
     def plain(name: str) -> str:
         return name.lower().replace("_", "-")
 
+    item = str(item).removeprefix(_TU)
     named = (path for path in data_folder().glob("*") if plain(path.name) == plain(str(item)))
     return Path(item) if Path(item).exists() else next(named, data_folder() / str(item))
 
@@ -119,7 +123,8 @@ def _from_ogb(folder: Path) -> _Raw:
     split = next((path for path in sorted(folder.glob("split/*")) if path.is_dir()), None)
     return _Raw(
         counts, edges + offsets(counts)[:-1].repeat(edge_counts)[:, None], kinds[0], kinds[1],
-        number_table(raw, "graph-label", float, len(counts)), None if split is None else split_roles(split, len(counts)),
+        number_table(raw, "graph-label", float, len(counts)),
+        None if split is None else split_roles(split, len(counts)),
     )  # fmt: skip
 
 
@@ -171,7 +176,8 @@ def _packed(raw: _Raw, name: str, encoding: str | None) -> Collection:
         np.stack([raw.counts, np.bincount(graph_of[nodes], minlength=len(raw.counts))], axis=1), degrees,
         (neighbours - starts[graph_of[nodes]]).astype(np.int32),
         np.eye(_DEGREES, dtype=np.float32)[degrees.clip(max=_DEGREES - 1)] if features is None else features,
-        json.dumps(recipes), None if of_edges is None else of_edges[np.tile(rows, 2)[first]], labels, classes, raw.roles,
+        json.dumps(recipes), None if of_edges is None else of_edges[np.tile(rows, 2)[first]],
+        labels, classes, raw.roles,
     )  # fmt: skip
 
 

@@ -98,7 +98,7 @@ def labelled_roles(
 
 
 def split_edges(
-    graph: Graph, how: str, valid_share: float, test_share: float, negatives: int, most: int, seed: int,
+    graph: Graph, how: str, valid_share: float, test_share: float, negatives: int, most: int, seed: int, *,
     inherited: np.ndarray | None = None,
 ) -> Split:  # fmt: skip
     """Each edge gets one role. The pools that are drawn here are disjoint, and hold no edge of the graph.
@@ -108,7 +108,7 @@ def split_edges(
     rng, given = np.random.default_rng(seed), graph.given if how == "given" else None
     if given is not None:
         roles = np.where(given.training, TRAIN, TEST).astype(np.int8)
-        valid = distinct(pair_keys(*given.positives["valid"].T, graph.directed))
+        valid = distinct(pair_keys(given.positives["valid"][:, 0], given.positives["valid"][:, 1], graph.directed))
         roles[~given.training & contains(valid, graph.keys())] = VALID
     elif how == "time":
         roles = _by_time(graph, valid_share, test_share)

@@ -17,7 +17,7 @@ class HurriedEmbedder:
     """Takes the place of an `Embedder`, on shards with a one-hop halo. All methods are collective.
 
     A rank also computes its halo's rows, from their features and their edges into its part. An owner's row replaces
-    that copy if it arrives within `seconds`. `affected` says which of the rank's nodes rest on a copy, however far away.
+    that copy if it arrives within `seconds`. `affected` says which of the rank's nodes rest on any such copy.
     """
 
     def __init__(self, hops: Hops, encoder: Encoder, learned: LearnedRows | None, seconds: float) -> None:

@@ -12,7 +12,7 @@ from hpc_gnn.errors import UserError
 from hpc_gnn.graph.graph import arc_keys, contains, key_pairs
 from hpc_gnn.graph.ids import NodeIds
 from hpc_gnn.inference.pairs import CHUNK_PAIRS, PairScorer
-from hpc_gnn.inference.suggest import ALL_PAIRS_UP_TO, Suggester
+from hpc_gnn.inference.suggest import ALL_PAIRS_UP_TO, CELLS_FROM, Suggester
 from hpc_gnn.kernels.overlaps import LINKED
 from hpc_gnn.kernels.rows import expand
 from hpc_gnn.partition.shards import ORIGINAL
@@ -49,7 +49,7 @@ class Links:
         both_ways = [] if self._part.directed else [arc_keys(*held_out.T[::-1])]
         self._held_out = np.sort(np.concatenate([arc_keys(*held_out.T), *both_ways]))
         self._affected: SharedArray | None = None if affected is None else self._part.share(affected.cpu().numpy())
-        self._suggester: Suggester | None = None
+        self._suggesters: dict[bool, Suggester] = {}
         self.known_pairs = 0  # among those scored
 
     def _dealt(self, rows: np.ndarray, step: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -69,7 +69,7 @@ class Links:
         scores = torch.from_numpy(gather(logits, "activations")).double().add(np.log(self._odds)).sigmoid().numpy()
         columns = {"source": self._ids.take(original[:, 0]), "target": self._ids.take(original[:, 1]), "score": scores}
         if self._affected is not None:
-            marks = self._affected.take(pairs.ravel(), "structure").reshape(-1, 2).any(axis=1)
+            marks = self._affected.take(pairs.ravel(), "structure").reshape(-1, 2).sum(axis=1) > 0
             columns["approximate"] = gather(marks, "structure")
         return columns
 
@@ -82,12 +82,14 @@ class Links:
 
     def top(self, sources: np.ndarray, k: int, *, all_pairs: bool = False) -> Iterator[Columns]:
         world, count = self._world, self._world.from_root(len(sources))
-        if self._suggester is None:
-            self._suggester = Suggester(self._scorer, world.from_root(self._ids.first_target), count)
-        all_pairs = all_pairs or count * self._suggester.targets <= ALL_PAIRS_UP_TO or 8 * k > self._suggester.targets
-        for chunk, own in self._dealt(sources, max(1, _SUGGESTIONS // (min(k, self._suggester.targets) + 6))):
+        first_target = world.from_root(self._ids.first_target)
+        possible = self._part.nodes - (first_target or 0)
+        all_pairs = all_pairs or count * possible <= ALL_PAIRS_UP_TO or 8 * k > possible
+        if (cells := not all_pairs and count * possible > CELLS_FROM) not in self._suggesters:
+            self._suggesters[cells] = Suggester(self._scorer, first_target, cells=cells)
+        for chunk, own in self._dealt(sources, max(1, _SUGGESTIONS // (min(k, possible) + 6))):
             nodes = self._part.renumber(own)
-            (targets,), (logits,) = self._suggester.top(
+            (targets,), (logits,) = self._suggesters[cells].top(
                 nodes, k, all_pairs=all_pairs, also_known=self._also_known(chunk, own)
             )
             found = targets >= 0

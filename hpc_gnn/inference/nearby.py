@@ -9,10 +9,9 @@ from hpc_gnn.inference.nearest import is_in, replace_least
 from hpc_gnn.jit import Floats, Int32s, Int32Table, Int64s, Table, kernel
 from hpc_gnn.partition.shards import DEGREE
 from hpc_gnn.sampling.draw import NO_NODES, relabel
-from hpc_gnn.sampling.overlap import Lists, whole_lists
+from hpc_gnn.sampling.overlap import MOST_ENTRIES, Lists, whole_lists
 
 MOST_PATHS = 20_000  # from one source. Its smallest neighbours come first, since a hub says little of anyone.
-_ENTRIES = 1 << 24  # of the neighbours' lists, held at once
 
 
 def nearby(part: Part, sources: np.ndarray, known: Lists, count: int) -> np.ndarray:
@@ -21,7 +20,7 @@ def nearby(part: Part, sources: np.ndarray, known: Lists, count: int) -> np.ndar
     degrees = part.full_heads(own.neighbours)[:, DEGREE]
     middles, indptr, paths = _smallest_first(own.indptr, own.neighbours, np.ascontiguousarray(degrees), MOST_PATHS)
     best = np.full((2, len(sources), count), -1, np.int32)
-    bounds = np.flatnonzero(np.diff(paths.cumsum() // _ENTRIES, prepend=-1, append=-1))
+    bounds = np.flatnonzero(np.diff(paths.cumsum() // MOST_ENTRIES, prepend=-1, append=-1))
     for first, last in pairwise(bounds):
         distinct, labels = relabel(NO_NODES, middles[indptr[first] : indptr[last]], part.nodes)
         lists = whole_lists(part, distinct, arcs=False)

@@ -14,23 +14,25 @@ from hpc_gnn.sampling.overlap import Lists
 
 SCANNED = 8192  # targets that a query is held against, once there are cells
 _BLOCK = 1024  # queries and targets in one product
+_RUN = 1 << 18  # targets in a cell that is not from k-means
 _LEARNT_FROM = 32  # targets per cell
 
 
 class Nearest:
     """A target's vector is its embedding and the logarithm of its degree. `own` are the targets that this rank owns.
 
-    With `cells`, k-means groups them, so that a query's time grows with the root of their number. Creation is collective.
+    With `cells`, k-means groups them, and a query's time grows with the root of their number. Creation is collective.
     """
 
     def __init__(self, scorer: PairScorer, own: np.ndarray, *, cells: bool) -> None:
         self._scorer, world = scorer, scorer.part.world
         total = sum(world.gather_all(len(own)))
-        self._centres, groups = None, np.zeros(len(own), np.int64)
+        runs = total // _RUN + 1
+        self._centres, groups = None, np.arange(len(own)) * runs // max(1, len(own))
         if cells and total > SCANNED:
             self._centres = self._learn(own, int(2 * total**0.5), total)
             groups = self._closest(own, self._centres)
-        self._cells = 1 if self._centres is None else len(self._centres)
+        self._cells = runs if self._centres is None else len(self._centres)
         self._probes = max(1, SCANNED * self._cells // total)
         self.members: SharedArray = scorer.part.share(own[np.argsort(groups, kind="stable")])
         sizes = np.array(world.gather_all(np.bincount(groups, minlength=self._cells)))
@@ -64,7 +66,7 @@ class Nearest:
         """[queries, count] of targets that are not in the queries' `known` lists; -1 where there are too few."""
         best, values = np.full((len(queries), count), -1, np.int32), np.full((len(queries), count), -np.inf, np.float32)
         for cell, askers in enumerate(self._askers(queries)):
-            members = self.members.take(self._starts[cell], "structure", self._sizes[cell]) if len(askers) else []
+            members = self.members.take(self._starts[cell], "structure", self._sizes[cell] * bool(len(askers)))
             for first in range(0, len(members), _BLOCK):
                 turned = self.vectors(targets := members[first : first + _BLOCK]).T.contiguous()
                 for rows in np.array_split(askers, len(askers) // _BLOCK + 1):
@@ -75,7 +77,7 @@ class Nearest:
     def _askers(self, queries: Tensor) -> list[np.ndarray]:
         """For each cell, the queries for whose centres it is among the best."""
         if self._centres is None:
-            return [np.arange(len(queries))]
+            return [np.arange(len(queries))] * self._cells
         turned = self._centres.T.contiguous()
         cells = np.concatenate([
             np.argpartition(linear(block, turned).numpy(), -self._probes)[:, -self._probes :]

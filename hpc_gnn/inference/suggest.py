@@ -1,6 +1,7 @@
 """The likeliest new links of each source, without a score for every pair."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ from hpc_gnn.sampling.overlap import IN, OUT, Lists, whole_lists
 Ranking = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 ALL_PAIRS_UP_TO = 1 << 22
-_CELLS_FROM = 1 << 33  # pairs of sources and targets
+CELLS_FROM = 1 << 30  # pairs of sources and targets
 _ROUNDS = 2
 _POPULAR = 4096
 
@@ -28,14 +29,14 @@ class Suggester:
     """Scores every target for a source, or a shortlist: nodes two hops away, popular nodes, those that link to the
     source, and then twice the targets that lie furthest along the decoder's gradient at the best found so far.
 
-    `sources` is how many will be asked for in all. Creation is collective; the rest is not.
+    With `cells`, that search is approximate. Creation is collective; the rest is not.
     """
 
-    def __init__(self, scorer: PairScorer, first_target: int | None, sources: int) -> None:
+    def __init__(self, scorer: PairScorer, first_target: int | None, *, cells: bool) -> None:
         self._scorer, self._part, self._two_sided = scorer, scorer.part, first_target is not None
         part, self.targets = scorer.part, scorer.part.nodes - (first_target or 0)
         own = (part.low + np.flatnonzero(part.original >= (first_target or 0))).astype(np.int32)
-        self._nearest = Nearest(scorer, own, cells=sources * self.targets > _CELLS_FROM)
+        self._nearest = Nearest(scorer, own, cells=cells)
         keys = np.sort(-part.full_heads(own)[:, DEGREE] << 32 | part.original[own - part.low])[:_POPULAR]
         self._popular = part.renumber(np.sort(np.concatenate(part.world.gather_all(keys)))[:_POPULAR] & 0xFFFFFFFF)
 
@@ -54,7 +55,7 @@ class Suggester:
             places.repeat(np.diff(lists.indptr)),
             slice(None) if lists.arcs is None else lists.arcs & OUT > 0,
         )
-        links = [
+        links: list[Any] = [
             (rows[leaving], lists.neighbours[leaving]),
             (places, sources),
             *([] if also_known is None else [also_known.T]),

@@ -32,7 +32,7 @@ class Unactivated(NamedTuple):
         return linear(activate_(*self), weight, bias)
 
 
-def drop_inputs(x: Rows, ids: Tensor, dropout: Dropout) -> Rows:
+def drop_inputs(x: Rows, ids: Tensor, dropout: Dropout) -> Any:
     """Dropout without an activation."""
     if not dropout.threshold:
         return x

@@ -17,7 +17,7 @@ _SHARPNESS = 15.0  # by which cosines become the logits of the contrastive loss
 
 
 class Decoder(nn.Module):
-    """Ends in three layers that give a logit. In a directed graph a source is projected first, so that order matters."""
+    """Ends in three layers that give a logit. In a directed graph a source is projected, so that order matters."""
 
     reads_overlaps = False
 

@@ -83,7 +83,7 @@ class Encoder(nn.Module):
         linear = self.stack[depth].is_linear
         if options.residual and depth:
             assert not isinstance(x, SparseRows)
-            return (drop_inputs(*due) if linear else activate_(*due)) + as_tensor(block.destination_rows(x))
+            return (drop_inputs if linear else activate_)(*due) + as_tensor(block.destination_rows(x))
         if linear:
             return drop_inputs(*due)
         # A residual and a checkpoint each read the next layer's input a second time.

@@ -17,9 +17,11 @@ def assign_nodes(adjacency: sparse.csr_array, parts: int, partitioner: str) -> n
         raise UserError(f"the graph has {nodes} nodes, too few for {parts} ranks. Use at most {nodes}.")
     if parts == 1:
         return np.zeros(nodes, np.int32)
-    return {"metis": _metis, "louvain": _louvain, "random": _random, "clusters": _clusters}[partitioner](
-        adjacency, parts
-    )
+    assign = {"metis": _metis, "louvain": _louvain, "random": _random, "clusters": _clusters}[partitioner]
+    part_of = assign(adjacency, parts)
+    for empty in np.flatnonzero(np.bincount(part_of, minlength=parts) == 0):  # as around the hub of a star
+        part_of[np.argmax(part_of == np.bincount(part_of).argmax())] = empty
+    return part_of
 
 
 def _louvain(adjacency: sparse.csr_array, parts: int) -> np.ndarray:

@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from hpc_gnn.comm.ledger import PHASES
 from hpc_gnn.files import atomic
 
 Row = Mapping[str, Any]
@@ -65,23 +66,24 @@ def accuracy_against_bytes(rows: Sequence[Row], path: Path) -> None:
         _legend(both[1], points, [row["name"] for row in rows])
 
 
+def phase_bars(axes: Any, names: Sequence[str], seconds: Sequence[Mapping[str, float]], unit: str) -> None:
+    """Each row has a bar for the step, and a thin one for the prefetching that runs beside it."""
+    places, ends, bars = np.arange(len(names)), np.zeros((2, len(names))), []
+    for number, phase in enumerate(PHASES):
+        widths, beside = [row[phase] for row in seconds], int(phase in _BESIDE)
+        bars.append(
+            axes.barh(places + 0.38 * beside, widths, (0.5, 0.2)[beside], ends[beside].copy(), color=_colour(number))
+        )
+        ends[beside] += widths
+    axes.set_yticks(places, names)
+    axes.invert_yaxis()
+    axes.set(xlabel=f"seconds per {unit}, as the mean of the ranks", xlim=(0, 1.03 * ends.max(initial=1e-9)))
+    _legend(axes, bars, PHASES)
+
+
 def time_by_phase(rows: Sequence[Row], path: Path) -> None:
-    """Each row has a bar for the step and a thin one for the prefetching that runs beside it."""
-    with figure(path, (8.5, 1.4 + 0.32 * len(rows))) as axes:
-        places, phases, bars = np.arange(len(rows)), list(rows[0]["phase_seconds_per_epoch"]), []
-        ends = np.zeros((2, len(rows)))
-        for number, phase in enumerate(phases):
-            seconds, beside = [row["phase_seconds_per_epoch"][phase] for row in rows], int(phase in _BESIDE)
-            bars.append(
-                axes.barh(
-                    places + 0.38 * beside, seconds, (0.5, 0.2)[beside], ends[beside].copy(), color=_colour(number)
-                )
-            )
-            ends[beside] += seconds
-        axes.set_yticks(places, [row["name"] for row in rows])
-        axes.invert_yaxis()
-        axes.set(xlabel="seconds per epoch, as the mean of the ranks")
-        _legend(axes, bars, phases)
+    with figure(path, (8.5, 1.6 + 0.32 * len(rows))) as axes:
+        phase_bars(axes, [row["name"] for row in rows], [row["phase_seconds_per_epoch"] for row in rows], "epoch")
 
 
 def draw_all(rows: Sequence[Row], folder: Path) -> list[Path]:

@@ -76,9 +76,9 @@ def setup_line(setup: Record, device: str, steps: int) -> str:
     )
 
 
-def fold_line(fold: int, folds: int, result: Record) -> str:
+def fold_line(result: Record) -> str:
     scores = "  ".join(f"{role} accuracy {result[role]['accuracy']:.4f}" for role in ("valid", "test"))
-    return f"fold {fold}/{folds}  {scores}  best epoch {result['best_epoch']}  {duration(result['seconds']['total'])}"
+    return f"{scores}  best epoch {result['best_epoch']}  {duration(result['seconds']['total'])}"
 
 
 def _beside(result: Record) -> list[str]:

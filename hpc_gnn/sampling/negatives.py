@@ -44,7 +44,8 @@ class Negatives:
             hard = np.flatnonzero(
                 uniform_integers(derive_key(key, "hard"), batch.names, 1 << 20) < options.hard_negatives * (1 << 20)
             )
-            ends = walk(part, part.heads, sources[hard], batch.names[hard], _HARD_WALK, key, batch.hidden)[:, -1]
+            read_heads = part.full_heads if self._method.view == "owners" else part.heads
+            ends = walk(part, read_heads, sources[hard], batch.names[hard], _HARD_WALK, key, batch.hidden)[:, -1]
             items[2, hard[ends >= 0]] = ends[ends >= 0]
         return items, self._uniform(key, shared, 1)
 

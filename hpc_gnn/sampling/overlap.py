@@ -27,6 +27,7 @@ from hpc_gnn.partition.shards import COUNT, DEGREE, START
 from hpc_gnn.sampling.draw import NO_NODES, relabel
 
 OUT, IN = 1, 2
+MOST_ENTRIES = 1 << 24  # of other nodes' lists, that a rank copies at once
 
 
 class Lists(NamedTuple):
@@ -36,17 +37,23 @@ class Lists(NamedTuple):
 
 
 def whole_lists(part: Part, nodes: np.ndarray, *, arcs: bool = True) -> Lists:
-    heads = part.full_heads(nodes)
+    return _lists(part, part.full_heads(nodes), arcs=arcs)
+
+
+def _lists(part: Part, heads: np.ndarray, *, arcs: bool) -> Lists:
     starts, counts = heads[:, START], heads[:, COUNT]
-    present = part.weights(starts, counts) > 0 if arcs and part.directed else None  # type: ignore[operator]
-    bits = None if present is None else (present[:, 0] * OUT + present[:, 1] * IN).astype(np.int8)
+    weights = part.weights(starts, counts) if arcs and part.directed else None
+    bits = None if weights is None else ((weights[:, 0] > 0) * OUT + (weights[:, 1] > 0) * IN).astype(np.int8)
     return Lists(offsets(counts), part.neighbours(starts, counts), bits)
 
 
 def overlaps(part: Part, pairs: np.ndarray) -> np.ndarray:
     """[pairs, COLUMNS] for [pairs, 2] of nodes. A pair takes as long as its shorter list, however large a hub is."""
     ends, labels = relabel(NO_NODES, np.ascontiguousarray(pairs, np.int32).ravel(), part.nodes)
-    lists = whole_lists(part, ends)
+    heads = part.full_heads(ends)
+    if len(pairs) > 1 and heads[:, COUNT].sum() > MOST_ENTRIES:
+        return np.concatenate([overlaps(part, half) for half in np.array_split(pairs, 2)])
+    lists = _lists(part, heads, arcs=True)
     seen, neighbours = relabel(ends, lists.neighbours, part.nodes)
     shared = _repeated(neighbours, len(seen))
     degrees = np.ones(len(seen), np.float32)

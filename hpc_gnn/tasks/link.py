@@ -24,7 +24,8 @@ from hpc_gnn.tasks.parted import PartedTask
 from hpc_gnn.tasks.pools import Pool, yardsticks
 from hpc_gnn.tasks.task import Batch, Batches, Job, Metrics
 
-_FEW_NEGATIVES = 100_000  # among more, so few edges beat the hundredth best that Hits@100 is mostly noise
+# Among fewer negatives nearly every edge beats the hundredth best, and among more so few that Hits@100 is mostly noise.
+_FEW_NEGATIVES, _MANY_NEGATIVES = 400, 100_000
 
 
 class LinkTask(PartedTask):
@@ -43,7 +44,7 @@ class LinkTask(PartedTask):
 
     @staticmethod
     def split(graph: Graph, options: Options, inherited: np.ndarray | None = None) -> Split:
-        return split_edges(graph, *LinkTask.split_settings(options), inherited)
+        return split_edges(graph, *LinkTask.split_settings(options), inherited=inherited)
 
     @staticmethod
     def training_graph(graph: Graph, split: Split) -> Graph:
@@ -55,7 +56,8 @@ class LinkTask(PartedTask):
     def selection(self) -> tuple[str, ...]:  # type: ignore[override]
         metric = self.job.options.metric
         if metric == "auto":
-            metric = "hits@100" if self._pool("valid").negatives <= _FEW_NEGATIVES else "hits@1%"
+            negatives = self._pool("valid").negatives
+            metric = "auc" if negatives < _FEW_NEGATIVES else "hits@100" if negatives <= _MANY_NEGATIVES else "hits@1%"
         return metric, "auc"
 
     def batches(self) -> Batches:

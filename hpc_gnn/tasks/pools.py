@@ -6,7 +6,7 @@ import numpy as np
 
 from hpc_gnn.files import open_hdf5
 from hpc_gnn.graph.graph import arc_keys, contains, distinct
-from hpc_gnn.graph.split import TEST, Split
+from hpc_gnn.graph.split import TEST, VALID, Split
 from hpc_gnn.graph.store import read_edges
 from hpc_gnn.inference.pairs import PairScorer
 from hpc_gnn.inference.suggest import Ranking, Suggester
@@ -47,15 +47,20 @@ class Pool:
 
 
 def yardsticks(scorer: PairScorer, test: Pool, files: Prepared, first_target: int | None) -> dict[str, Metrics]:
-    """The test metrics of the model and the rules. Recall is the share of a source's test edges among its suggestions."""
+    """Test metrics of the model and the rules. Recall is the share of a source's test edges among its suggestions."""
     part, world = scorer.part, scorer.part.world
     rules = {name: rule for name, rule in RULES.items() if first_target is None or name != "adamic-adar"}
-    links = world.on_root(lambda: _sampled_links(files, both_ways=first_target is None and not part.directed))
-    sources = np.array_split(distinct(links[:, 0]), world.size)[world.rank]
-    links = links[contains(sources, links[:, 0])]
-    rows = np.searchsorted(sources, links[:, 0])
-    wanted, suggester = distinct(arc_keys(rows, part.renumber(links[:, 1]))), Suggester(scorer, first_target, 0)
-    found, _ = suggester.top(part.renumber(sources), RECALL_AT, all_pairs=False, rivals=list(rules.values()))
+    both_ways = first_target is None and not part.directed
+    sources, links = world.on_root(lambda: _sampled_links(files, both_ways=both_ways), patient=True)
+    sources = np.array_split(sources, world.size)[world.rank]
+    tests, known = (
+        np.stack([np.searchsorted(sources, own[:, 0]), part.renumber(own[:, 1])], axis=1)
+        for own in (pairs[contains(sources, pairs[:, 0])] for pairs in links)
+    )
+    wanted, suggester = distinct(arc_keys(*tests.T)), Suggester(scorer, first_target, cells=False)
+    found, _ = suggester.top(
+        part.renumber(sources), RECALL_AT, all_pairs=False, also_known=known, rivals=list(rules.values())
+    )
     hits = contains(wanted, (np.arange(len(sources))[:, None] << 32 | found).ravel()).reshape(found.shape).sum(2)
     recalls = np.concatenate(world.gather_all(hits / np.bincount(wanted >> 32, minlength=len(sources))), 1).mean(1)
     return {
@@ -64,10 +69,10 @@ def yardsticks(scorer: PairScorer, test: Pool, files: Prepared, first_target: in
     }
 
 
-def _sampled_links(files: Prepared, *, both_ways: bool) -> np.ndarray:
-    """All test edges of some sources."""
-    links = read_edges(files.graph, files.split, TEST)
-    links = links if len(links) else Split.read(files.split).positives["test"]
-    links = np.concatenate([links, links[:, ::-1]]) if both_ways else links
-    sources = np.sort(np.random.default_rng(0).permutation(distinct(links[:, 0]))[:RECALL_SOURCES])
-    return links[np.isin(links[:, 0], sources)]
+def _sampled_links(files: Prepared, *, both_ways: bool) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Some sources, with all their test edges and all their validation edges."""
+    tests, valid = (read_edges(files.graph, files.split, role) for role in (TEST, VALID))
+    links = [tests if len(tests) else Split.read(files.split).positives["test"], valid]
+    links = [np.concatenate([pairs, pairs[:, ::-1]]) if both_ways else pairs for pairs in links]
+    sources = np.sort(np.random.default_rng(0).permutation(distinct(links[0][:, 0]))[:RECALL_SOURCES])
+    return sources, [pairs[np.isin(pairs[:, 0], sources)] for pairs in links]

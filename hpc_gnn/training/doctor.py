@@ -13,7 +13,6 @@ from hpc_gnn.comm import probes
 from hpc_gnn.comm.runtime import MPI
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import Options, resolve
-from hpc_gnn.errors import UserError
 from hpc_gnn.kernels import tuning
 
 _SUMMED_BYTES = 1 << 20
@@ -48,7 +47,7 @@ def step_error(device: torch.device) -> float | str:
     with tempfile.TemporaryDirectory() as folder:
         try:
             expected, found = (_gradient(Path(folder), place) for place in (torch.device("cpu"), device))
-        except (RuntimeError, ImportError, OSError, UserError) as error:
+        except Exception as error:  # Triton passes on whatever its compilers raise
             return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
     return float((found - expected).norm() / expected.norm())
 

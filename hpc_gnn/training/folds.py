@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+from hpc_gnn import launcher
 from hpc_gnn.comm.world import World
 from hpc_gnn.errors import UserError
 from hpc_gnn.files import link_or_copy
 from hpc_gnn.reporting import summaries
-from hpc_gnn.reporting.progress import Progress
-from hpc_gnn.training import lock
+from hpc_gnn.training import lock, prepare, resume
 from hpc_gnn.training.run import Run
 from hpc_gnn.training.train import Training
 
@@ -28,15 +28,14 @@ def cross_validate(training: Training) -> dict[str, Any]:
     """The outer run takes its model from the fold that did best in validation. Collective."""
     world, run, folds = training.world, training.run, training.options.folds
     with ExitStack() as held:
-        world.on_root(lambda: _claim(training, held))
+        world.on_root(lambda: _claim(training, held), patient=True)
         results = []
         for fold in range(1, folds + 1):
             with World(world.comm) as own:  # its windows end with the fold
-                options, silent = replace(training.options, fold=fold), Progress(silent=True)
-                results.append(
-                    replace(training, world=own, run=run.fold(fold), options=options, progress=silent).result()
-                )
-            training.progress.say(summaries.fold_line(fold, folds, results[-1]))
+                options = replace(training.options, fold=fold)
+                training.progress.say(f"\nfold {fold} of {folds}")
+                results.append(replace(training, world=own, run=run.fold(fold), options=options).finish(keep=True))
+            training.progress.say(summaries.fold_line(results[-1]))
         best = max(range(folds), key=lambda fold: results[fold]["valid"][results[0]["metric"]])
         result = results[best] | means(results) | {
             "seconds": _over(results, "seconds", sum), "best_fold": best + 1,
@@ -52,13 +51,18 @@ def cross_validate(training: Training) -> dict[str, Any]:
 
 def _claim(training: Training, held: ExitStack) -> None:
     run, folds = training.run, training.options.folds
+    if training.init_from is not None:
+        raise UserError("--init-from cannot go with --folds: most folds would test on graphs that the model has seen.")
     run.check_free()
     held.enter_context(lock.locked(run.folder))
-    if (run.started or run.fold(1).started) and run.marker().get("folds") != folds and not training.overwrite:
+    anew = training.overwrite and not resume.is_own_requeued(run)
+    if (run.started or run.fold(1).started) and run.marker().get("folds") != folds and not anew:
         raise UserError(f"{run.folder} was not trained with --folds {folds}. Choose another --out, or use --overwrite.")
-    if training.overwrite:
-        run.clear()
-    run.mark({"task": training.task, "graph": str(training.source), "folds": folds})
+    # Bad input must show before anything is replaced.
+    prepare.for_training(training.task, training.source, replace(training.options, fold=1), training.world.size)
+    for old in [run, *map(Run, run.folder.glob("fold-*"))] if anew else []:
+        old.clear()
+    run.mark({"task": training.task, "graph": str(training.source), "folds": folds, "slurm_job": launcher.slurm_job()})
 
 
 def _finish(run: Run, best: Run, result: Mapping[str, Any]) -> None:

@@ -42,7 +42,8 @@ class History:
     @staticmethod
     def from_record(record: dict[str, Any], steps_per_epoch: int) -> "History":
         """At the same point of the same epoch, however many steps an epoch now has."""
-        history = History(**record | {"epochs": [Epoch(**epoch) for epoch in record["epochs"]]})
+        history = History(**record)
+        history.epochs = [Epoch(**epoch) for epoch in record["epochs"]]
         whole, rest = divmod(history.position, history.steps_per_epoch)
         history.position = whole * steps_per_epoch + rest * steps_per_epoch // history.steps_per_epoch
         history.steps_per_epoch = steps_per_epoch

@@ -63,11 +63,11 @@ class Reopening:
             if options.device == "auto":
                 _LOG.info("running on %s", tuning.describe_device(device, options.device))
             preparation = prepare.preparation(task, self.other, options, self.run)
-            for line in report_lines(self.other and preparation.report):
+            for line in report_lines(preparation.report if self.other else None):
                 _LOG.info("%s", line)
             return preparation.for_inference(world.size, **how)
 
-        work = open_task(world, task, world.on_root(prepared), options, device, layer=self.layer)
+        work = open_task(world, task, world.on_root(prepared, patient=True), options, device, layer=self.layer)
         work.model.eval()
         load_model(work, self.run.model)
         return work

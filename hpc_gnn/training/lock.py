@@ -5,7 +5,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,11 +18,12 @@ _DYING_SECONDS = 3.0  # a killed job's ranks outlive its launcher for a moment
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[Callable[[], None]]:
     """Make the folder if need be, and hold it. One that was made here and is left empty is removed again.
 
     The system's lock ends with its process. Many cluster file systems have none, or none across hosts, so the holder
-    also names itself in the file and keeps touching it.
+    also names itself in the file and keeps touching it. A library may keep it from that for long, so it gets a check
+    to make before it writes.
     """
     made, path = not folder.exists(), folder / NAME
     with writing(folder):
@@ -35,21 +36,29 @@ def locked(folder: Path) -> Iterator[None]:
         if holder and not (has_locks and holder.endswith(f" on {socket.gethostname()}")):
             _outwait(path)
         file.truncate(0)
-        print(f"process {os.getpid()} on {socket.gethostname()}", end="", file=file, flush=True)
-        done = threading.Event()
+        name, done = f"process {os.getpid()} on {socket.gethostname()}", threading.Event()
+        print(name, end="", file=file, flush=True)
+
+        def is_held() -> bool:
+            return path.exists() and path.read_text() == name
+
+        def check() -> None:
+            if not is_held():
+                raise _taken(path)
 
         def renew() -> None:
             while not done.wait(LEASE_SECONDS / 30):
                 with suppress(OSError):
-                    path.touch()
+                    os.utime(path)
 
         (thread := threading.Thread(target=renew, name="lease", daemon=True)).start()
         try:
-            yield
+            yield check
         finally:
             done.set()
             thread.join()
-            path.unlink(missing_ok=True)
+            if is_held():
+                path.unlink()
             if made:
                 with suppress(OSError):
                     folder.rmdir()

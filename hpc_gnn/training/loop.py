@@ -101,6 +101,7 @@ class Loop:
         )
         self.history.advance(time.monotonic() - start)
         self._enter(step)
+        signals.progressed = True
         return step
 
     def _enter(self, step: Step) -> None:
@@ -114,7 +115,7 @@ class Loop:
 
     def _diverged(self, what: str) -> SharedError:
         kept = f" The best model so far is kept in {self._run.folder}." if self._best else ""
-        kept += f" The same command resumes from step {self._saved_step:,}." if self._saved_step else ""
+        kept += f" The run resumes from step {self._saved_step:,}." if self._saved_step else ""
         return SharedError(f"{what} at step {self.history.steps}. Lower --lr, or scale down the inputs.{kept}")
 
     def _catch_up(self, *, agree: bool = False) -> None:

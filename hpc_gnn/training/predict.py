@@ -37,8 +37,8 @@ class Predictor:
     def __init__(self, world: World, run: Reopening, edges: str = "all", deadline: float | None = None) -> None:
         self.world, self._training_edges, self._deadline = world, edges == "train", deadline
         view = "owners" if deadline is None else "one hop"
-        self.task: Any = run.open(world, held_out=self._training_edges, scored=False, view=view)
-        self.task.deadline, files = deadline, self.task.job.files
+        task: Any = run.open(world, held_out=self._training_edges, scored=False, view=view)
+        self.task, task.deadline, files = task, deadline, task.job.files
         with world.together():
             if deadline is not None and self.task.job.options.model == "pinsage":
                 raise UserError("--ghost-deadline needs a rank's own copy of its halo, but PinSAGE's walks go further.")

@@ -1,5 +1,6 @@
 """Rank 0's work before a job: reading, splitting and cutting the graph."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -23,12 +24,12 @@ from hpc_gnn.partition.shards import Cut, read_summary
 from hpc_gnn.tasks.graph import GraphTask
 from hpc_gnn.tasks.link import LinkTask
 from hpc_gnn.tasks.node import NodeTask
-from hpc_gnn.tasks.task import Prepared, Task
+from hpc_gnn.tasks.task import Prepared
 from hpc_gnn.training.fitting import check_inputs, differences, with_classes
 from hpc_gnn.training.prepare_graphs import GraphsPreparation
 from hpc_gnn.training.run import Run
 
-TASKS: dict[str, type[Task]] = {"link": LinkTask, "node": NodeTask, "graph": GraphTask}
+TASKS: dict[str, type[LinkTask | NodeTask | GraphTask]] = {"link": LinkTask, "node": NodeTask, "graph": GraphTask}
 
 
 class Preparation:
@@ -44,7 +45,7 @@ class Preparation:
             assert earlier is not None
             self.graph, self.key = read_graph(earlier.graph), earlier.marker()["key"]
         else:
-            self.graph = load_graph(source, self._cache.folder, self._outline and self._outline.encoding)
+            self.graph = load_graph(source, self._cache.folder, self._outline.encoding if self._outline else None)
             self.key = content_key(self.graph)
         self.report = self.graph.report
         if self.graph.directed and options.model == "pinsage":
@@ -57,6 +58,8 @@ class Preparation:
 
     def difference(self) -> str:
         """From the earlier run's graph, which may have been stored by a release that named content otherwise."""
+        with suppress(UserError):
+            self._fit(labels=True)  # a warm start stored its graph with the earlier model's classes
         if content_key(self._old) == self.key:
             return ""
         unnamed = (
@@ -76,11 +79,9 @@ class Preparation:
         assert self._earlier is not None and self._outline is not None
         if self._source is not None:
             self._fit(labels=scored)
-        split = (
-            self._split()
-            if self._source is not None and held_out and (scored or self._task == "link")
-            else self._earlier.split
-        )
+        if self._source is not None and held_out and not scored:
+            raise UserError("--edges train is for the run's own graph. Leave it out with --graph.")
+        split = self._split() if self._source is not None and scored else self._earlier.split
         cut = cut_for(self._options, parts, view, training=False)
         return replace(self._prepared(split, cut, self._outline.counts, held_out), outline=self._outline)
 
@@ -129,7 +130,7 @@ class Preparation:
             return None
         nodes, old_keys = match_nodes(self.graph, self._old), self._old.keys()
         ends = nodes[self.graph.edges]
-        keys = np.where((ends >= 0).all(axis=1), pair_keys(*ends.T, self.graph.directed), -1)
+        keys = np.where((ends >= 0).all(axis=1), pair_keys(ends[:, 0], ends[:, 1], self.graph.directed), -1)
         known = contains(old_keys, keys)
         if (
             self.graph.features is not None
@@ -151,5 +152,5 @@ def preparation(
     return Preparation(task, source, options, earlier)
 
 
-def for_training(task: str, source: Source, options: Options, parts: int) -> Prepared:
-    return preparation(task, source, options).for_training(parts)
+def for_training(task: str, source: Source, options: Options, parts: int, earlier: Run | None = None) -> Prepared:
+    return preparation(task, source, options, earlier).for_training(parts)

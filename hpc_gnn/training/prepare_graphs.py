@@ -1,11 +1,13 @@
 """Rank 0's work before a job on many small graphs. They need no cutting, so their file serves as the shards."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hpc_gnn.config import Options
+from hpc_gnn.errors import UserError
 from hpc_gnn.graph.collection import KIND, Collection
 from hpc_gnn.graph.small_graphs import load_collection
 from hpc_gnn.graph.source import Source
@@ -25,12 +27,14 @@ class GraphsPreparation:
     def __init__(self, source: Source | None, options: Options, earlier: Run | None) -> None:
         self._source, self._options, self._earlier, self._cache = source, options, earlier, Cache(options.cache_dir)
         self._old: Any = None if earlier is None else Collection.read(earlier.graph)
-        self._graphs: Collection = (
-            self._old if source is None else load_collection(source, self._old and self._old.encoding)
+        self._graphs: Any = (
+            self._old if source is None else load_collection(source, getattr(self._old, "encoding", None))
         )
         self.key = self._graphs.key()
 
     def difference(self) -> str:
+        with suppress(UserError):  # a warm start stored its graphs with the earlier model's classes
+            self.key = with_classes(self._graphs, "", self._old.outline()).key()
         same = self._old.key() == self.key
         return (
             ""

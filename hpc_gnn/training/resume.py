@@ -26,7 +26,7 @@ def plan(run: Run, task: str, options: Options, ranks: int, *, overwrite: bool) 
     """Refuses options that would make it another model."""
     free = [name for name, option in FIELDS.items() if option.metadata["scope"] != "run"]
     settings = {"ranks": ranks} | {name: getattr(options, name) for name in free}
-    if not run.started or (overwrite and not _own_requeued(run)):
+    if not run.started or (overwrite and not is_own_requeued(run)):
         return Plan(True, 0, settings)
     marker = run.marker()
     if marker["task"] != task:
@@ -44,9 +44,13 @@ def differing(old: Options, new: Options, names: list[str]) -> str:
     return "; ".join(f"{flag(name)} {shown(was)}, not {shown(now)}" for name, was, now in pairs if was != now)
 
 
-def _own_requeued(run: Run) -> bool:
+def is_own_requeued(run: Run) -> bool:
     """A job that overwrote the run when it first started must not do so again."""
-    return launcher.was_requeued() and run.marker().get("slurm_job") == launcher.slurm_job()
+    return (
+        launcher.was_requeued()
+        and (run.folder / "run.json").exists()
+        and run.marker().get("slurm_job") == launcher.slurm_job()
+    )
 
 
 def check_graph(run: Run, preparation: Any) -> None:

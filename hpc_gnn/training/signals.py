@@ -9,6 +9,7 @@ from contextlib import contextmanager
 class Signals:
     def __init__(self) -> None:
         self.received: set[int] = set()
+        self.progressed = False  # whether this job has taken a step, in any run
 
     @contextmanager
     def noting(self, number: int) -> Iterator[None]:

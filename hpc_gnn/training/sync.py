@@ -154,7 +154,7 @@ class Average(_Loose):
         return (position + 1) % (self._options.sync_every or self._steps_per_epoch) == 0
 
     def step_together(self) -> None:
-        """Right after an average, by the sum of the ranks' gradients. Their optimisers differ, so they average again."""
+        """After an average, by the sum of the ranks' gradients. Their optimisers differ, so they average again."""
         self.optimiser.step(self.flat.gradient.copy_(self._sum(self.flat.gradient.cpu())))
         self._items += 1
         self.agree()

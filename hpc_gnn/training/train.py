@@ -12,7 +12,7 @@ import torch
 
 from hpc_gnn import launcher
 from hpc_gnn.comm.world import World
-from hpc_gnn.config import FIELDS, Options, shown
+from hpc_gnn.config import FIELDS, Options, flag, shown
 from hpc_gnn.errors import Interrupted, UserError
 from hpc_gnn.graph.report import report_lines
 from hpc_gnn.graph.source import Source
@@ -42,25 +42,34 @@ class Training:
     init_from: Run | None = None
     layer: MakeLayer | None = None
 
-    @tuning.explaining_device_memory()
     def result(self) -> dict[str, Any]:
-        """Start the run, go on with it or find it finished. Collective."""
-        world, start = self.world, time.monotonic()
-        device = jobs.claim_hardware(world, self.options)
-        with ExitStack() as held:
-            plan, files, key = world.on_root(lambda: self._prepare(held))
-            if files is None:
-                assert plan.result is not None
-                self.progress.say(f"{self.run.folder} is finished already")
-            result = plan.result or self._train(plan, files, key, device, start)
+        """Collective."""
+        result = self.finish()
         self.progress.say(summaries.closing(result, self.run.folder))
         return result
 
-    def _prepare(self, held: ExitStack) -> tuple[resume.Plan, Any, str]:
+    @tuning.explaining_device_memory()
+    def finish(self, *, keep: bool = False) -> dict[str, Any]:
+        """Start the run, go on with it or find it finished. With `keep`, it is not overwritten. Collective."""
+        world, start = self.world, time.monotonic()
+        device = jobs.claim_hardware(world, self.options)
+        with ExitStack() as held:
+            plan, files, key = world.on_root(lambda: self._prepare(held, self.overwrite and not keep), patient=True)
+            if plan.result is None:
+                return self._train(plan, files, key, device, start)
+        unused = ", ".join(
+            flag(name) for name in plan.changes if name in FIELDS and FIELDS[name].metadata["scope"] != "job"
+        )
+        self.progress.say(
+            f"{self.run.folder} is finished already" + (f", so the new {unused} had no effect" if unused else "")
+        )
+        return plan.result
+
+    def _prepare(self, held: ExitStack, overwrite: bool) -> tuple[resume.Plan, Any, str]:
         run, say, ranks = self.run, self.progress.say, self.world.size
         run.check_free()
-        held.enter_context(lock.locked(run.folder))
-        plan = resume.plan(run, self.task, self.options, ranks, overwrite=self.overwrite)
+        check_lock = held.enter_context(lock.locked(run.folder))
+        plan = resume.plan(run, self.task, self.options, ranks, overwrite=overwrite)
         earlier = None if plan.anew else run
         if self.init_from is not None and (plan.anew or not run.checkpoint.exists()):
             self._check_init(earlier := self.init_from)
@@ -74,6 +83,7 @@ class Training:
             return plan, None, preparation.key
         files = preparation.for_training(ranks, None if earlier is not run else run.split)
         say(summaries.shards_line(files.summary, files.shards))
+        check_lock()
         return plan, files, preparation.key
 
     def _check_init(self, earlier: Run) -> None:
@@ -93,7 +103,8 @@ class Training:
             load_model(work, self.init_from.model)
         marker = {
             "task": self.task, "graph": str(self.source), "key": key, "total_batch": work.total_batch,
-            "settings": plan.settings, "slurm_job": launcher.slurm_job(),
+            "settings": plan.settings, "slurm_job": launcher.slurm_job(), "directed": files.outline.directed,
+            "two_sided": files.outline.two_sided, "init_from": self.init_from and str(self.init_from.folder),
         }  # fmt: skip
         world.on_root(lambda: run.start(marker, options, files.graph, files.split, anew=plan.anew))
         work.job.files = replace(files, graph=run.graph, split=run.split)  # caches get purged
@@ -113,20 +124,20 @@ class Training:
 
         earlier = loop.history.elapsed
         if any(world.gather_all(bool(self.signals.received))):
-            self._leave(first, first)
-        figures = loop.train(self.signals) or self._leave(first, loop.history.steps)
+            self._leave(first)
+        figures = loop.train(self.signals) or self._leave(loop.history.steps)
         result: dict[str, Any] = setup | {"metric": work.selection[0]} | figures | work.yardsticks()
         result["seconds"] = {"prepare": prepared, **result["seconds"], "total": earlier + time.monotonic() - start}
-        result["peak_memory_bytes"] = world.gather_all(_peak_memory())
+        result["peak_memory_bytes"] = world.gather_all(peak_memory())
         result = world.from_root(result)
         world.on_root(lambda: run.write_result(result))
         return result
 
-    def _leave(self, first: int, last: int) -> NoReturn:
+    def _leave(self, last: int) -> NoReturn:
         """SIGUSR1 warns of the time limit. After SIGTERM, requeueing is for Slurm or the user to decide."""
         job, received = launcher.slurm_job(), set().union(*self.world.gather_all(self.signals.received))
         name = "SIGTERM" if signal.SIGTERM in received else "SIGUSR1"
-        if first == last:
+        if not self.signals.progressed:
             raise Interrupted(
                 f"{name} came before this job's first step, so it is not requeued. Ask for more time, or make the "
                 "shards ahead with `hpc-gnn partition`."
@@ -135,9 +146,10 @@ class Training:
             self.progress.say(f"saved step {last:,} on {name}; requeueing job {job}")
             with self.signals.noting(signal.SIGTERM):
                 self.world.on_root(lambda: launcher.requeue(str(job)))
-        raise Interrupted(f"saved step {last:,} of {self.run.folder} on {name}. The same command resumes it.")
+        command = "The same command, without --overwrite," if self.overwrite else "The same command"
+        raise Interrupted(f"saved step {last:,} of {self.run.folder} on {name}. {command} resumes it.")
 
 
-def _peak_memory() -> int:
+def peak_memory() -> int:
     """Resident bytes at their highest, the shared pages that this rank touched included."""
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])

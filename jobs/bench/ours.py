@@ -46,6 +46,8 @@ def main(case: dict[str, Any]) -> None:
     with World() as world:
         if case["task"] == "link":
             given = {"recipe": "paper", "method": "splpg-plus", "batch_size": case["batch"] // world.size}
+        elif case["task"] == "graph":
+            given = {"batch_size": case["batch"] // world.size}
         else:
             given = {"model": case["model"], "hidden": HIDDEN, "heads": HEADS, "split": "random", "weight_decay": 0}
             given |= {"dropout": 0, "input_dropout": 0, "attention_dropout": 0}
@@ -55,9 +57,13 @@ def main(case: dict[str, Any]) -> None:
         task = jobs.open_task(world, case["task"], files, options, device)
         stepper = Stepper(world, task, options)
 
+        def step() -> None:
+            for _ in range(stepper.steps_per_epoch if case["task"] == "graph" else 1):
+                stepper.step()
+
         def steps(repeats: int) -> list[float]:
             stepper.step()  # its batch was sampled while this worker was idle
-            return timed(stepper.step, repeats)
+            return timed(step, repeats)
 
         def infer() -> None:
             task.embedder.embed()
@@ -66,7 +72,7 @@ def main(case: dict[str, Any]) -> None:
         works = {
             "step": steps,
             "infer": functools.partial(timed, infer),
-            "products": functools.partial(products_alone, stepper.step),
+            "products": functools.partial(products_alone, step),
             "inference products": functools.partial(products_alone, infer),
             "memory": lambda _: sum(world.gather_all(peak_memory())),
         }

@@ -57,7 +57,13 @@ class Worker:
             sources, targets = self.data["pairs"].long().T
             return models[step].decoder(embeddings[sources] * embeddings[targets])[:, 0].tolist()
 
-        serve({"step": lambda repeats: timed(step, repeats), "scores": scores}, self.rank == 0, self.share)
+        self.serve({"step": lambda repeats: timed(step, repeats), "scores": scores})
+
+    def parallel(self, model: nn.Module) -> nn.Module:
+        return nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True) if self.size > 1 else model
+
+    def serve(self, works: dict[str, Callable[[int], Any]]) -> None:
+        serve(works, self.rank == 0, self.share)
         os._exit(0)  # gloo's own shutdown hangs or aborts, depending on torch's release
 
     def serve_node(self, model: "TwoLayers") -> None:
@@ -75,8 +81,7 @@ class Worker:
         serve(works | {"memory": lambda _: peak_memory()})
 
     def _link_step(self, model: nn.Module, batches: Iterator[Any]) -> Callable[[], None]:
-        if self.size > 1:
-            model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+        model = self.parallel(model)
         optimiser = self.adam(model, 0.001)
 
         def step() -> None:

@@ -1,15 +1,16 @@
 """PyTorch Geometric's side of the benchmark."""
 
+import functools
 import warnings
 from typing import Any
 
 import torch
 from peer import TwoLayers, Worker
-from protocol import FANOUTS, HEADS, HIDDEN
+from protocol import FANOUTS, HEADS, HIDDEN, fastest, timed
 from torch import Tensor, nn
 from torch_geometric.data import Data
-from torch_geometric.loader import LinkNeighborLoader
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch_geometric.loader import DataLoader, LinkNeighborLoader
+from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv, global_add_pool
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import coalesce, to_torch_csr_tensor
 
@@ -68,7 +69,51 @@ def node(worker: Worker) -> None:
     worker.serve_node(TwoLayers(layers, lambda layer, h: layer(h, *arguments)))
 
 
+class Gin(nn.Module):
+    """Our default for small graphs: four layers of 64 with batch normalisation, a sum, and two more layers."""
+
+    def __init__(self, inputs: int, classes: int, csr: bool) -> None:
+        super().__init__()
+        stages = (
+            nn.Sequential(nn.Linear(n, 64), nn.ReLU(inplace=True), nn.Linear(64, 64)) for n in (inputs, 64, 64, 64)
+        )
+        self.layers, self.norms = (
+            nn.ModuleList(map(GINConv, stages)),
+            nn.ModuleList(nn.BatchNorm1d(64) for _ in range(4)),
+        )
+        self.head = nn.Sequential(nn.Linear(64, 64), nn.ReLU(inplace=True), nn.Dropout(0.5), nn.Linear(64, classes))
+        self.csr = csr
+
+    def forward(self, batch: Any) -> Tensor:
+        h, edges = batch.x, batch.edge_index
+        edges = to_torch_csr_tensor(edges.flip(0), size=len(h), is_coalesced=True) if self.csr else edges
+        for layer, norm in zip(self.layers, self.norms):
+            h = norm(layer(h, edges)).relu_()
+        return nn.functional.cross_entropy(self.head(global_add_pool(h, batch.batch, len(batch))), batch.y)
+
+
+def graph(worker: Worker) -> None:
+    """The graphs are held as a list, from which PyG collates faster than from a data set."""
+    (nodes, entries), labels = worker.data["sizes"].T.tolist(), worker.data["y"].long()
+    pieces = zip(worker.x.split(nodes), worker.edges[:, : sum(entries)].split(entries, 1), labels[:, None])
+    graphs, training = [Data(x, edges, y=y) for x, edges, y in pieces], worker.data["training"]
+    own = [
+        graphs[number] for number in training[: len(training) // worker.size * worker.size][worker.rank :: worker.size]
+    ]
+    loader = DataLoader(own, worker.case["batch"] // worker.size, shuffle=True)
+
+    def epoch(model: nn.Module, optimiser: Any) -> None:
+        for batch in loader:
+            optimiser.zero_grad()
+            model(batch).backward()
+            optimiser.step()
+
+    models = [worker.parallel(Gin(worker.x.shape[1], int(labels.max()) + 1, csr)) for csr in (False, True)]
+    step = fastest([functools.partial(epoch, model, worker.adam(model, 0.005)) for model in models], worker.share)
+    worker.serve({"step": functools.partial(timed, step)})
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     worker = Worker()
-    (link if worker.case["task"] == "link" else node)(worker)
+    {"link": link, "node": node, "graph": graph}[worker.case["task"]](worker)

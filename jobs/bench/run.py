@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from accuracy import STEPS, time_to_accuracy
 from scipy import sparse
 from workers import CORES, Worker, best_layout, in_turns
 
 from hpc_gnn.config import resolve
 from hpc_gnn.graph.generate import generate_graph
 from hpc_gnn.graph.load import Source, load_graph
+from hpc_gnn.graph.small_graphs import load_collection
 from hpc_gnn.graph.split import TRAIN
 from hpc_gnn.graph.store import write_graph
 from hpc_gnn.partition.cache import Cache
@@ -24,6 +26,9 @@ BATCHES = {"pubmed": 512, "coauthor-cs": 512, "generated": 2048}
 
 def make_case(task: str, name: str, folder: Path) -> dict[str, Any]:
     """Write the peers' input: the same training edges or nodes, and the features in the dense form that they take."""
+    if task == "graph":
+        return small_graphs_case(name, folder)
+    task = "link" if task == "accuracy" else task
     source = str(folder / "generated.h5") if name == "generated" else name
     if name == "generated" and not Path(source).exists():
         write_graph(generate_graph(236_000, 1_300_000, 128, 8, 0), Path(source))
@@ -35,11 +40,27 @@ def make_case(task: str, name: str, folder: Path) -> dict[str, Any]:
         edges=TASKS[task].training_graph(graph, split).edges,
         x=features.toarray() if sparse.issparse(features) else features[:],
         y=graph.labels,
+        **({"pairs": np.concatenate([split.positives["valid"], split.negatives["valid"]])} if task == "link" else {}),
         training=np.flatnonzero(split.roles == TRAIN),
     )
     for ranks in 1, CORES:  # so that preparing is not in the workers' peak memory
         for_training(task, Source(source), resolve(task, {"split": "random"}), ranks)
-    return {"task": task, "graph": source, "arrays": str(folder / "arrays.npz"), "batch": BATCHES[name]}
+    case = {"task": task, "graph": source, "arrays": str(folder / "arrays.npz"), "batch": BATCHES[name]}
+    return case | {"positives": len(split.positives.get("valid", ()))}
+
+
+def small_graphs_case(name: str, folder: Path) -> dict[str, Any]:
+    graphs = load_collection(Source(name))
+    training = np.flatnonzero(TASKS["graph"].split(graphs, resolve("graph", {})).roles == TRAIN)
+    arrays = {"x": graphs.features, "sizes": graphs.sizes, "y": graphs.labels, "training": training}
+    nodes = np.concatenate([np.arange(count) for count in graphs.sizes[:, 0]]).repeat(graphs.degrees)
+    np.savez(folder / "arrays.npz", edges=np.stack([graphs.lists, nodes], axis=1), **arrays)
+    return {
+        "task": "graph",
+        "graph": name,
+        "arrays": str(folder / "arrays.npz"),
+        "batch": 128 if len(training) > 1000 else 32,
+    }
 
 
 def compare(ours: Worker, peers: list[Worker], work: str, products: str, rounds: int, repeats: int) -> dict[str, Any]:
@@ -78,15 +99,32 @@ def whole_graph(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict[
             worker.close()
 
 
-WORKS = {"link": (link_steps, list(BATCHES)), "node": (whole_graph, ["pubmed", "generated"])}
+def graph_epochs(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict[str, Any]]:
+    workers = [best_layout(system, pythons[system], case) for system in ("hpc-gnn", "PyG")]
+    yield {"work": "gin epoch"} | compare(workers[0], workers[1:], "step", "products", 5, 2)
+    cases = {"one rank": (1, 1), "two ranks, the same batch in all": (2, 1), "two ranks, the same batch each": (2, 2)}
+    ours = [Worker("hpc-gnn", "", case | {"batch": case["batch"] * times}, ranks, 1) for ranks, times in cases.values()]
+    times = in_turns([(worker, "step") for worker in ours], 7, 2)
+    yield {"work": "gin epoch at one thread", "ms": {name: round(1000 * time, 1) for name, time in zip(cases, times)}}
+    for worker in *workers, *ours:
+        worker.close()
+
+
+WORKS = {
+    "link": (link_steps, list(BATCHES)),
+    "node": (whole_graph, ["pubmed", "generated"]),
+    "graph": (graph_epochs, ["NCI1", "Peking_1"]),
+    "accuracy": (time_to_accuracy, list(STEPS)),
+}
+GRAPHS = [*BATCHES, *WORKS["graph"][1]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dgl", required=True, help="the Python that has DGL")
     parser.add_argument("--pyg", required=True, help="the Python that has PyG and pyg-lib")
-    parser.add_argument("--tasks", nargs="+", choices=WORKS, default=list(WORKS))
-    parser.add_argument("--graphs", nargs="+", choices=BATCHES, default=list(BATCHES))
+    parser.add_argument("--tasks", nargs="+", choices=WORKS, default=["link", "node", "graph"])
+    parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS)
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))
     arguments = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])

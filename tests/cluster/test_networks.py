@@ -20,7 +20,9 @@ pytestmark = pytest.mark.skipif(bool(reason := testbed.missing("nft", "tc")), re
 def run(folder, network, *arguments):
     with testbed.hosts(folder, **NETWORKS[network]) as hosts:
         start = time.monotonic()
-        done = cli(4, *arguments, "--cache-dir", folder / "cache", timeout=900, **hosts.mpirun())
+        done = cli(
+            4, *arguments, "--cache-dir", folder / "cache", timeout=900, env=testbed.SHARED_CORES, **hosts.mpirun()
+        )
         print(f"\n{arguments[0]}, {network}: {time.monotonic() - start:.0f} s")
     assert done.returncode == 0, done.stderr
     return done.stdout

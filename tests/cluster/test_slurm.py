@@ -30,14 +30,14 @@ def _graph(tmp_path, monkeypatch):
 
 def launching(library, launcher):
     if library == "MPICH":
-        return environment({"LAUNCHER": launcher})
+        return environment(testbed.SHARED_CORES | {"LAUNCHER": launcher})
     settings = open_mpi()
     own = f"{settings['launcher'][0]} --oversubscribe --bind-to none"
-    return environment(settings["env"] | {"LAUNCHER": own if launcher == "mpirun" else launcher})
+    return environment(testbed.SHARED_CORES | settings["env"] | {"LAUNCHER": own if launcher == "mpirun" else launcher})
 
 
 def submit(slurm, *arguments, env=None):
-    return slurm("sbatch", "--parsable", *arguments, env=env or environment())
+    return slurm("sbatch", "--parsable", *arguments, env=env or environment(testbed.SHARED_CORES))
 
 
 def logs():
@@ -58,7 +58,7 @@ def result(run):
     ],
 )
 def test_a_signalled_job_requeues_itself_and_ends_like_one_left_alone(slurm, library, launcher):
-    command, env = ["link", "g.h5", "--epochs", 60, "--batch-size", 64, *SMALL], launching(library, launcher)
+    command, env = ["link", "g.h5", "--epochs", 25, "--batch-size", 64, *SMALL], launching(library, launcher)
     job = submit(slurm, "-n", 2, JOBS / "train.sbatch", *command, "--out", "run", "--overwrite", env=env)
     wait_for(Path("run/model.h5").exists, 200, "first validation")
     slurm("scancel", "--batch", "--signal=USR1", job)
@@ -99,7 +99,9 @@ def test_eight_ranks_train_and_predict(slurm):
 
 
 def test_one_submission_prepares_on_a_cpu_and_trains_on_gpus(slurm):
-    jobs = slurm(JOBS / "chain.sh", 1, 2, "run", "link", "g.h5", "--epochs", 2, *SMALL, env=environment()).split()
+    jobs = slurm(
+        JOBS / "chain.sh", 1, 2, "run", "link", "g.h5", "--overwrite", "--epochs", 2, *SMALL, env=environment()
+    ).split()
     assert slurm.finish(jobs[0]) == {"COMPLETED"}, logs()
     shards = {path: path.stat().st_mtime_ns for path in Path(os.environ["HPC_GNN_CACHE"]).glob("shards-*")}
     assert slurm.finish(jobs[1]) == {"COMPLETED"}, logs()
@@ -119,8 +121,29 @@ def test_a_sweep_is_a_job_array(slurm):
 
 def test_scaling(slurm):
     job = submit(
-        slurm, "-n", 2, JOBS / "scaling.sbatch", "--out", "out", "--nodes", 2000, "--edges", 8000, "--steps", 3
+        slurm,
+        "-n",
+        2,
+        JOBS / "scaling.sbatch",
+        "--out",
+        "out",
+        "--nodes",
+        2000,
+        "--edges",
+        8000,
+        "--steps",
+        3,
+        "--works",
+        "link",
     )
     assert slurm.finish(job) == {"COMPLETED"}, logs()
     rows = json.loads(Path("out/scaling.json").read_text())
     assert {(row["mode"], row["ranks"]) for row in rows} == {(mode, n) for mode in ("strong", "weak") for n in (1, 2)}
+
+
+@pytest.mark.parametrize("name", ["collab", "ppa"])
+def test_the_ogb_scripts_on_a_stand_in(slurm, name):
+    Path("g.h5").rename(f"ogbl-{name}")  # a file of that name outranks the data set
+    job = submit(slurm, "-n", 1, JOBS / f"ogbl-{name}.sbatch", "--max-steps", 2, *SMALL)
+    assert slurm.finish(job) == {"COMPLETED"}, logs()
+    assert [result(f"runs/ogbl-{name}-{recipe}")["model"] for recipe in ("paper", "default")] == ["sage", "sgc"]

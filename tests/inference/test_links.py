@@ -14,7 +14,7 @@ import hpc_gnn
 from hpc_gnn import UserError
 from hpc_gnn.graph.graph import canonical_edges
 from hpc_gnn.graph.split import TEST, Split
-from hpc_gnn.inference import links, nearest, suggest
+from hpc_gnn.inference import links, nearest
 from hpc_gnn.kernels import overlaps as columns
 from hpc_gnn.sampling.overlap import overlaps
 
@@ -98,7 +98,7 @@ def test_top_k_equals_brute_force(world, folder, kind, edges):
 def test_a_shortlist_keeps_most_of_the_true_top(world, folder, monkeypatch, recipe):
     train(community_graph(1500, 6000), folder / "run", recipe=recipe, epochs=1, lr=0.01)
     hpc_gnn.predict(folder / "run", folder / "all.csv", top_k=5, nodes=np.arange(100), all_pairs=True)
-    for module, name, value in (links, "ALL_PAIRS_UP_TO", 0), (suggest, "_CELLS_FROM", 0), (nearest, "SCANNED", 700):
+    for module, name, value in (links, "ALL_PAIRS_UP_TO", 0), (links, "CELLS_FROM", 0), (nearest, "SCANNED", 700):
         monkeypatch.setattr(module, name, value)
     hpc_gnn.predict(folder / "run", folder / "short.csv", top_k=5, nodes=np.arange(100))
     true, short = ({row[:2] for row in rows(folder / name)} for name in ("all.csv", "short.csv"))
@@ -132,9 +132,9 @@ def test_the_comparison_is_networkxs(tmp_path):
     )
     wins = np.sign(np.subtract.outer(edges, others).round(5))
     assert comparison["adamic-adar"]["auc"] == pytest.approx(0.5 + wins.mean() / 2, abs=1e-3)
-    recalls = []
+    recalls, before = [], networkx.compose(seen, networkx.Graph(graph.edges[split.roles == 1].tolist()))
     for source in hidden:
-        scored = networkx.adamic_adar_index(seen, [(source, other) for other in networkx.non_neighbors(seen, source)])
+        scored = networkx.adamic_adar_index(seen, [(source, other) for other in networkx.non_neighbors(before, source)])
         best = {target for _, target, _ in sorted(scored, key=lambda row: -row[2])[:10]}
         recalls.append(len(best & set(hidden[source])) / hidden.degree[source])
     assert comparison["adamic-adar"]["recall@10"] == pytest.approx(np.mean(recalls), abs=0.04)  # ties fall either way

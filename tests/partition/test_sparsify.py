@@ -4,7 +4,7 @@ from hypothesis import given
 from support import random_graph, seeds
 
 from hpc_gnn.graph.graph import adjacency
-from hpc_gnn.partition.sparsify import sparsify
+from hpc_gnn.partition.sparsify import draws_for, sparsify
 
 
 @given(seeds)
@@ -26,3 +26,17 @@ def test_the_thinned_graph_is_unbiased():
     matrix, rng = adjacency(20, random_graph(20, 50).edges), np.random.default_rng(0)
     mean = sum(sparsify(matrix, np.arange(20), 1.0, rng) for _ in range(1000)) / 1000
     assert mean.toarray() == pytest.approx(matrix.toarray().astype(float), abs=0.15)
+
+
+def test_weighted_edges_are_drawn_by_weight_and_weighted_degrees():
+    edges, rng = random_graph(20, 50).edges, np.random.default_rng(0)
+    weights = np.zeros((20, 20))
+    weights[tuple(edges.T)] = weights[tuple(edges.T[::-1])] = rng.random(len(edges)) + 0.01
+    thin = sparsify(adjacency(20, edges), np.arange(20), 0.5, rng, lambda u, v: weights[u, v]).toarray()
+    chances = weights[tuple(edges.T)] * (1 / weights.sum(1)[edges]).sum(1)
+    times = thin[tuple(edges.T)] * len(edges) * chances / chances.sum()
+    assert times == pytest.approx(times.round(), abs=1e-4) and times.round().sum() == len(edges)
+
+
+def test_auto_keeps_more_of_small_sparse_parts_only():
+    assert draws_for("auto", 300, 500) > 4 * 500 and draws_for("auto", 10**6, 10**8) == draws_for(0.15, 10**6, 10**8)

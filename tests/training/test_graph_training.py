@@ -102,3 +102,13 @@ def test_a_model_is_not_scored_on_graphs_that_it_trained_on(tmp_path):
     trained = [graph for graph, role in zip(toy_graphs(), Split.read(tmp_path / "run/split.h5").roles) if role == TRAIN]
     with pytest.raises(UserError, match="nothing to score"):
         hpc_gnn.evaluate(tmp_path / "run", graph=trained)
+
+
+def test_overwriting_folds_leaves_no_old_one_to_be_averaged_in(tmp_path):
+    first = train(toy_molecules(), tmp_path / "run", folds=2, epochs=1)
+    with pytest.raises(UserError, match="neither a folder"):
+        train(tmp_path / "absent", tmp_path / "run", folds=2, overwrite=True)
+    assert train(toy_molecules(), tmp_path / "run", folds=2, epochs=1) == first
+    with pytest.raises(UserError, match="became"):
+        train(toy_molecules(), tmp_path / "run", folds=2, lr=1e18, overwrite=True)
+    assert not list(tmp_path.glob("run/**/result.json"))

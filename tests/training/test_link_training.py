@@ -29,7 +29,12 @@ def lines(path):
 
 @pytest.mark.parametrize(
     ("method", "recipe"),
-    [*((method, "paper") for method in METHODS if not method.endswith(("a-plus", "g-plus"))), ("super-tma-plus", "paper"), pytest.param("splpg", "default", marks=pytest.mark.core), ("llcg", "default")],
+    [
+        *((method, "paper") for method in METHODS if not method.endswith(("a-plus", "g-plus"))),
+        ("super-tma-plus", "paper"),
+        pytest.param("splpg", "default", marks=pytest.mark.core),
+        ("llcg", "default"),
+    ],
 )
 def test_every_method_learns_and_evaluates_alike_on_one_rank(world, folder, method, recipe):
     graph = stored(world, folder, community_graph(800, 4000, 48, sparse_features=recipe == "default"))
@@ -83,7 +88,7 @@ def test_limits_stop_all_ranks_and_keep_the_best_model(world, folder):
     validations = lines(folder / "steps/validations.jsonl")
     assert [line["step"] for line in validations] == [3, 6, 7]
     assert (result["stopped_by"], result["epoch_extrapolated"]) == ("max-steps", True)
-    best = max(validations, key=lambda line: (line["hits@100"], line["auc"]))
+    best = max(validations, key=lambda line: line["auc"])
     assert (result["best_step"], result["valid"]["auc"]) == (best["step"], best["auc"])
     assert train(graph, folder / "time", max_time=0.2, epochs=10**6, patience=0)["stopped_by"] == "max-time"
     result = train(graph, folder / "patience", lr=1e-30, eval_every=1, patience=2)
