@@ -7,7 +7,6 @@ from torch import Tensor
 from hpc_gnn.comm.part import Part
 from hpc_gnn.comm.staging import upload
 from hpc_gnn.comm.windows import SharedArray
-from hpc_gnn.kernels.linear import as_tensor
 from hpc_gnn.kernels.rows import DenseRows
 from hpc_gnn.models.decoder import Decoder
 from hpc_gnn.partition.shards import DEGREE
@@ -16,7 +15,7 @@ from hpc_gnn.sampling.overlap import overlaps
 
 CHUNK_PAIRS = 1 << 18  # whose rows and lists are fetched together
 _ROWS_AT_ONCE = 1 << 13
-_PIECE_VALUES = 1 << 20  # that the decoder takes at once on a CPU, so that they stay in its cache
+_PIECE_VALUES = 1 << 19  # hidden values that the decoder makes at once on a CPU, so that they stay in its cache
 
 
 class PairScorer:
@@ -57,12 +56,12 @@ class PairScorer:
         sources, targets = (self._distinct_rows(ends) for ends in pairs.T)
         sources = DenseRows(self.decoder.as_sources(sources.table), sources.index)
         table, out = None if known is None else upload(known, self.device), torch.empty(len(pairs), device=self.device)
-        step = CHUNK_PAIRS if self.device.type == "cuda" else max(1024, _PIECE_VALUES // sources.shape[1])
+        step = (
+            CHUNK_PAIRS if self.device.type == "cuda" else max(1024, _PIECE_VALUES // self.decoder.last.weight.numel())
+        )
         for first in range(0, len(pairs), step):
             piece = slice(first, first + step)
-            out[piece] = self.decoder(
-                as_tensor(sources[piece]), as_tensor(targets[piece]), None if table is None else table[piece]
-            )
+            out[piece] = self.decoder(sources[piece], targets[piece], None if table is None else table[piece])
         return out.cpu().numpy()
 
     def _distinct_rows(self, nodes: np.ndarray) -> DenseRows:

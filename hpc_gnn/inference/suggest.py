@@ -13,6 +13,7 @@ from hpc_gnn.inference.nearest import Nearest, is_in, replace_least
 from hpc_gnn.inference.pairs import CHUNK_PAIRS, PairScorer
 from hpc_gnn.jit import Floats, Int32s, Int32Table, Int64s, Table, kernel
 from hpc_gnn.kernels.overlaps import TARGET_DEGREE
+from hpc_gnn.kernels.rows import DenseRows
 from hpc_gnn.partition.shards import DEGREE
 from hpc_gnn.sampling.overlap import IN, OUT, Lists, whole_lists
 
@@ -88,7 +89,10 @@ class Suggester:
                 table[:, :4] = 0  # as for a stranger
             targets, table = scorer.rows(pairs[:, 1]).requires_grad_(), table.requires_grad_()
             with torch.enable_grad():
-                total = scorer.decoder(scorer.decoder.as_sources(scorer.rows(pairs[:, 0])), targets, table).sum()
+                order, own = torch.arange(len(pairs), dtype=torch.int32, device=scorer.device), scorer.rows(pairs[:, 0])
+                total = scorer.decoder(
+                    DenseRows(scorer.decoder.as_sources(own).detach(), order), DenseRows(targets, order), table
+                ).sum()
                 by_row, by_column = torch.autograd.grad(total, [targets, table], materialize_grads=True)
             by_degree = by_column[:, TARGET_DEGREE, None] * 2 * (1 + table.detach()[:, TARGET_DEGREE, None])
             slopes.append(torch.cat([by_row, by_degree], dim=1).unflatten(0, (len(rows), points.shape[1])).sum(1))

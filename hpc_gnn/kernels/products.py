@@ -5,8 +5,8 @@ import functools
 import torch
 from torch import Tensor
 
-from hpc_gnn.kernels.cpu import dense
-from hpc_gnn.kernels.tuning import has_bf16, on_cpu, sgemm_address
+from hpc_gnn.kernels.cpu import dense, small
+from hpc_gnn.kernels.tuning import has_avx512, has_bf16, on_cpu, sgemm_address
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, *, turn: bool = False) -> Tensor:
@@ -14,7 +14,10 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, 
     if not _by_blas(x, dtype):
         return _by_torch(x, weight.T if turn else weight, bias, dtype)
     out = x.new_empty(len(x), weight.shape[0 if turn else 1])
-    dense.product(sgemm_address(), x, weight, turn, bias, out)
+    if _is_small(x, out):
+        small.product(x, (weight.T if turn else weight).contiguous(), None if bias is None else bias[None], out)
+    else:
+        dense.product(sgemm_address(), x, weight, turn, bias, out)
     return out
 
 
@@ -23,8 +26,16 @@ def inner(x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
     if not _by_blas(x, dtype):
         return _by_torch(x.T, y, None, dtype)
     partial = x.new_empty(dense.inner_groups(*x.shape), x.shape[1], y.shape[1])
-    dense.inner_product(sgemm_address(), x, y, partial.flatten(0, 1))
+    if _is_small(x, y):
+        small.inner_product(x, y, partial.zero_().flatten(0, 1))
+    else:
+        dense.inner_product(sgemm_address(), x, y, partial.flatten(0, 1))
     return partial[0] if len(partial) == 1 else functools.reduce(Tensor.add_, partial[2:], partial[0] + partial[1])
+
+
+def _is_small(inputs: Tensor, outputs: Tensor) -> bool:
+    """With AVX-512, OpenBLAS has kernels of its own for these."""
+    return small.suit(inputs.shape[1], outputs.shape[1]) and not has_avx512()
 
 
 def _by_blas(x: Tensor, dtype: torch.dtype) -> bool:

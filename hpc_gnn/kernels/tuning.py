@@ -36,6 +36,10 @@ def _cpu_flags() -> frozenset[str]:
     return frozenset(next((line for line in lines if line.startswith(("flags", "Features"))), "").split())
 
 
+def has_avx512() -> bool:
+    return "avx512f" in _cpu_flags()
+
+
 @functools.cache
 def sgemm_address() -> int:
     """SciPy's BLAS product, or 0 where torch's oneDNN is the faster.
@@ -45,7 +49,7 @@ def sgemm_address() -> int:
     """
     address = get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
     kernels = {str(library.get("architecture")).lower() for library in threadpoolctl.threadpool_info()}
-    held_back = "avx512f" in _cpu_flags() and kernels & {"haswell", "zen", "sandybridge", "nehalem", "prescott"}
+    held_back = has_avx512() and kernels & {"haswell", "zen", "sandybridge", "nehalem", "prescott"}
     return 0 if held_back and torch.backends.mkldnn.is_available() else address
 
 

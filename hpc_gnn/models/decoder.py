@@ -1,6 +1,7 @@
 """Scoring pairs of nodes."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,9 @@ from torch.nn import functional
 from hpc_gnn.graph.graph import Outline
 from hpc_gnn.kernels import overlaps as columns
 from hpc_gnn.kernels.activate import activate_
+from hpc_gnn.kernels.dots import split_dots
 from hpc_gnn.kernels.linear import linear
+from hpc_gnn.kernels.rows import DenseRows
 from hpc_gnn.models.layer import Linear, fan_in_uniform
 
 _HEAD, _HIDDEN = 64, 32  # the structural decoder's second embedding, and its MLP
@@ -34,14 +37,14 @@ class Decoder(nn.Module):
     def as_sources(self, embeddings: Tensor) -> Tensor:
         return embeddings if self.turn is None else linear(embeddings, self.turn).float()
 
-    def forward(self, sources: Tensor, targets: Tensor, overlaps: Tensor | None) -> Tensor:
+    def forward(self, sources: DenseRows, targets: DenseRows, overlaps: Tensor | None) -> Tensor:
         """A logit for each row of `as_sources(...)` and of the targets' embeddings."""
-        return self._layers(sources * targets)
+        return self._layers(sources.to_dense() * targets.to_dense())
 
     def _layers(self, inputs: Tensor) -> Tensor:
         return self.last(activate_(self.second(activate_(self.first(inputs)))))[:, 0].float()
 
-    def contrast(self, sources: Tensor, targets: Tensor, others: Tensor) -> Tensor | float:
+    def contrast(self, sources: DenseRows, targets: DenseRows, others: DenseRows) -> Tensor | float:
         """A loss for ranking the `others` before the sources' targets, if the embeddings allow for one."""
         return 0.0
 
@@ -72,20 +75,17 @@ class StructuralDecoder(Decoder):
         )
 
     def ends(self, rows: Tensor, degrees: Tensor) -> Tensor:
-        rows, counts = _unit(rows.float()), torch.stack([degrees.log1p(), degrees == 0], dim=1)
+        rows, counts = _Unit.apply(rows.float()), torch.stack([degrees.log1p(), degrees == 0], dim=1)
         hidden = (
             linear(rows, self.head.weight * (0.3 * self._own**0.5), self.head.bias)
             .float()
             .addmm_(counts, self.by_degree)
         )
-        return torch.cat([rows, _unit(self.refine(activate_(hidden)).float())], dim=1)
+        return torch.cat([rows, _Unit.apply(self.refine(activate_(hidden)).float())], dim=1)
 
-    def forward(self, sources: Tensor, targets: Tensor, overlaps: Tensor | None) -> Tensor:
+    def forward(self, sources: DenseRows, targets: DenseRows, overlaps: Tensor | None) -> Tensor:
         assert overlaps is not None
-        cosines, table = (
-            [part.sum(1) for part in (sources * targets).split([self._own, _HEAD], 1)],
-            overlaps.T.contiguous(),
-        )
+        cosines, table = split_dots(sources, targets, self._own).unbind(1), overlaps.T.contiguous()
         common, degrees = table[columns.COMMON], (table[columns.SOURCE_DEGREE], table[columns.TARGET_DEGREE])
         first, second = degrees if self._ordered else (torch.minimum(*degrees), torch.maximum(*degrees))
         features = [
@@ -99,15 +99,27 @@ class StructuralDecoder(Decoder):
             features += [2 * table[columns.BACKWARD], *(count.clamp(min=0).log1p() / 2 for count in counts)]
         return self._layers(torch.stack(features, dim=1)) + cosines[0]
 
-    def contrast(self, sources: Tensor, targets: Tensor, others: Tensor) -> Tensor:
+    def contrast(self, sources: DenseRows, targets: DenseRows, others: DenseRows) -> Tensor:
         """The cross-entropy of picking each target among the others, summed."""
-        sources = _SHARPNESS * sources[:, : self._own]
-        wrong = linear(sources, others[:, : self._own].T.contiguous()).float().logsumexp(1)
-        return functional.softplus(wrong - (sources * targets[:, : self._own]).sum(1)).sum()
+        rows, right, wrong = (own.to_dense()[:, : self._own] for own in (sources, targets, others))
+        logits = linear(rows, (_SHARPNESS * wrong).T.contiguous()).float()
+        return functional.softplus(logits.logsumexp(1) - _SHARPNESS * (rows * right).sum(1)).sum()
 
 
-def _unit(rows: Tensor) -> Tensor:
-    return rows * (rows.square().sum(1, keepdim=True) + 1e-12).rsqrt()
+class _Unit(torch.autograd.Function):
+    """Rows of length 1, in half the passes that autograd would take."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor) -> Tensor:
+        scales = torch.linalg.vector_norm(rows, dim=1, keepdim=True).square_().add_(1e-12).rsqrt_()
+        ctx.save_for_backward(out := rows * scales, scales)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        out, scales = ctx.saved_tensors
+        along = grad * out
+        return torch.addcmul(grad, out, along.sum(1, keepdim=True), value=-1, out=along).mul_(scales)
 
 
 DECODERS: dict[str, Callable[[int, Outline], Decoder]] = {"mlp": MlpDecoder, "structural": StructuralDecoder}

@@ -11,7 +11,6 @@ from hpc_gnn.comm.channel import Channel
 from hpc_gnn.comm.ghosts import GhostExchange
 from hpc_gnn.comm.staging import upload
 from hpc_gnn.kernels.block import Adjacency, Block, Exchange, Side
-from hpc_gnn.kernels.linear import as_tensor
 from hpc_gnn.kernels.rows import DenseRows
 from hpc_gnn.partition.shards import DEGREE, ORIGINAL
 from hpc_gnn.sampling.draw import NOTHING_HIDDEN, HiddenEdges, HostDraw, relabel
@@ -40,14 +39,15 @@ class Picks:
     labels: Tensor
     exchange: Exchange | None = None
 
-    def of(self, local: Tensor | DenseRows) -> Tensor:
+    def rows(self, local: Tensor) -> DenseRows:
         """A row per mention, given the local nodes' rows. Collective if there is an exchange."""
         if self.exchange is not None:
             local = self.exchange.start(local)
             self.exchange.finish()
-        if isinstance(local, DenseRows):
-            return as_tensor(local[self.labels])
-        return local.float().index_select(0, self.labels)  # in fp32, since the gradient sums a hub's many mentions
+        return DenseRows(local.float(), self.labels)  # in fp32, since the gradient sums a hub's many mentions
+
+    def of(self, local: Tensor) -> Tensor:
+        return self.rows(local).to_dense()
 
 
 class Sources(NamedTuple):

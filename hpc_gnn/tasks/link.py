@@ -16,6 +16,7 @@ from hpc_gnn.graph.split import TRAIN, Split, split_edges
 from hpc_gnn.graph.store import read_edges
 from hpc_gnn.inference.pairs import PairScorer
 from hpc_gnn.kernels.overlaps import LINKED
+from hpc_gnn.kernels.rows import DenseRows
 from hpc_gnn.models.decoder import DECODERS
 from hpc_gnn.sampling.edges import LocalEdges, SharedEdges
 from hpc_gnn.sampling.negatives import PAIRS, WEIGHTS, Negatives
@@ -104,20 +105,23 @@ class LinkTask(PartedTask):
         """A negative does not count if its overlaps show it to be a training edge or a self-loop."""
         sample, pairs = batch.samples[piece], PAIRS[self.job.options.negatives]
         rows = self.encoder(sample.blocks, sample.rows())
-        ends = sample.picks.of(self.decoder.ends(rows, sample.blocks[-1].degrees[: len(rows)]))
+        ends = sample.picks.rows(self.decoder.ends(rows, sample.blocks[-1].degrees[: len(rows)]))
         count = sample.items.stop - sample.items.start
-        *nodes, shared = ends.split([count] * (pairs.max() + 1) + [self.job.options.shared_negatives])
-        sources = {place: self.decoder.as_sources(nodes[place]) for place in dict.fromkeys(pairs[:, 0])}
-        known = None if batch.extras is None else batch.extras[:, sample.items].flatten(0, 1)
-        logits = self.decoder(
-            torch.cat([sources[i] for i in pairs[:, 0]]), torch.cat([nodes[i] for i in pairs[:, 1]]), known
+        *nodes, shared = ends.index.split([count] * (pairs.max() + 1) + [self.job.options.shared_negatives])
+        sources, targets = (
+            DenseRows(table, torch.cat([nodes[place] for place in places]))
+            for table, places in zip((self.decoder.as_sources(ends.table), ends.table), pairs.T)
         )
+        known = None if batch.extras is None else batch.extras[:, sample.items].flatten(0, 1)
+        logits = self.decoder(sources, targets, known)
         losses, weights = functional.softplus(logits[count:]), WEIGHTS[self.job.options.negatives]
         losses = losses if known is None else losses * (1 - known[count:, LINKED])
         weighted = (weight * own.sum() for weight, own in zip(weights, losses.split([count] * len(weights))))
         loss = sum(weighted, functional.softplus(-logits[:count]).sum()) / len(pairs)
         if len(shared):
-            loss = loss + self.job.options.contrast * self.decoder.contrast(sources[0], nodes[1], shared)
+            loss = loss + self.job.options.contrast * self.decoder.contrast(
+                sources[:count], targets[:count], DenseRows(ends.table, shared)
+            )
         return loss / batch.total
 
     @property
