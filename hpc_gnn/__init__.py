@@ -3,6 +3,7 @@
 from hpc_gnn.api import (
     doctor,
     evaluate,
+    forecast,
     generate,
     import_graph,
     info,
@@ -21,6 +22,7 @@ __all__ = [
     "UserError",
     "doctor",
     "evaluate",
+    "forecast",
     "generate",
     "import_graph",
     "info",

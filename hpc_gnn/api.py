@@ -168,7 +168,7 @@ def report(runs: Sequence[PathLike], out: PathLike | None = "report", *, comm: A
     def work() -> list[dict[str, Any]]:
         from hpc_gnn.reporting.comparison import compare
 
-        rows = compare([Path(run) for run in ([runs] if isinstance(runs, PathLike) else runs)])
+        rows = compare(_paths(runs))
         if out is not None:
             from hpc_gnn.reporting.plots import draw_all
 
@@ -177,6 +177,27 @@ def report(runs: Sequence[PathLike], out: PathLike | None = "report", *, comm: A
 
     with _world(comm) as world:
         return world.on_root(work)
+
+
+def forecast(
+    runs: Sequence[PathLike], ranks: Sequence[int], *, ranks_per_host: int, gbit_per_s: float, latency_us: float = 5.0,
+    cores: int | None = None, nodes: int | None = None, edges: int | None = None, comm: Any = None,
+) -> list[dict[str, Any]]:  # fmt: skip
+    """Project an epoch's time and a host's memory for each number of `ranks`, from short runs of the same job."""
+
+    def work() -> list[dict[str, Any]]:
+        from hpc_gnn.training import forecast as costs
+        from hpc_gnn.training.run import Run
+
+        site = costs.Site(ranks_per_host, gbit_per_s, latency_us, cores)
+        return costs.forecast(list(map(Run, _paths(runs))), ranks, site, nodes, edges)
+
+    with _world(comm) as world:
+        return world.on_root(work)
+
+
+def _paths(runs: Sequence[PathLike]) -> list[Path]:
+    return [Path(run) for run in ([runs] if isinstance(runs, PathLike) else runs)]
 
 
 def info(graph: Any, *, comm: Any = None, **inputs: Any) -> dict[str, Any]:

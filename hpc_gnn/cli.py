@@ -130,9 +130,19 @@ def _parser() -> _Parser:
     report.add_argument("runs", nargs="+", metavar="RUN", help="those that differ only in --seed are averaged")
     report.add_argument("--out", default="report", metavar="FOLDER", help="for the plots (default: report)")
 
+    forecast = command("forecast", "project epoch time and memory for a planned allocation")
+    forecast.add_argument("runs", nargs="+", metavar="RUN", help="short runs of the job, best on two numbers of ranks")
+    forecast.add_argument("--ranks", required=True, nargs="+", type=int, metavar="N", help="each gives a row")
+    forecast.add_argument("--ranks-per-host", required=True, type=int, metavar="N")
+    forecast.add_argument("--gbit-per-s", required=True, type=float, metavar="X", help="of a host's link")
+    forecast.add_argument("--latency-us", type=float, metavar="X", help="of that link, one way (default: 5)")
+    forecast.add_argument("--cores", type=int, metavar="N", help="of all hosts, if the ranks must share them")
+    for name, what in ("nodes", "nodes"), ("edges", "training edges"):
+        forecast.add_argument(flag(name), type=int, metavar="N", help=f"for a like graph with so many {what}")
+
     doctor = command("doctor", "check MPI, the hosts and their GPUs")
     doctor.add_argument("--device", metavar="auto|cpu|cuda", help="what jobs will use (default: auto)")
-    for reporter in evaluate, partition, importing, info, report, doctor:
+    for reporter in evaluate, partition, importing, info, report, forecast, doctor:
         reporter.add_argument("--json", action="store_true", help="print JSON")
 
     generate = command("generate", "write a synthetic graph with communities, features and labels")
@@ -162,6 +172,7 @@ def _run(command: str, json_output: bool, arguments: dict[str, Any]) -> str | No
         "info": lambda: summaries.graph_lines(result),
         "import": lambda: f"{summaries.graph_lines(result)}\nwrote {arguments['out']}",
         "report": lambda: f"{summaries.comparison_table(result)}\nplots: {arguments['out']}",
+        "forecast": lambda: summaries.forecast_table(result),
         "generate": lambda: f"wrote {arguments['out']}",
     }[command]()
 

@@ -60,8 +60,8 @@ _NODE = {
     "patience": 100, "scale_counts": True,
 }  # fmt: skip
 _GRAPH = {
-    "method": "exact", "model": "gin", "layers": 4, "hidden": 64, "norm": "batch", "batch_size": AUTO, "lr": 0.005,
-    "epochs": 100, "patience": 50, "average_steps": 50,
+    "method": "exact", "model": "gin", "layers": 4, "hidden": 64, "norm": "batch", "batch_size": AUTO, "lr": 0.002,
+    "epochs": 100, "patience": 50, "average_steps": 150,
 }  # fmt: skip
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "link": {"default": _LINK, "paper": {"patience": 0, "edge_weights": False}},
@@ -151,7 +151,7 @@ class Options:
     readout: str = _option(
         "sum", "for graphs: how their nodes' rows are pooled", choices=("sum", "mean", "max"), shape=True
     )
-    readout_dropout: float = _option(0.5, "share of the hidden values dropped after that", least=0, below=1)
+    readout_dropout: float = _option(0.0, "share of the hidden values dropped after that", least=0, below=1)
     edge_weights: bool = _option(True, "weigh neighbours by the graph's edge weights, if it has any")
     walk_neighbours: int = _option(
         10, "for pinsage: neighbours that a node takes from its random walks", least=1, most=32
@@ -226,6 +226,8 @@ class Options:
     cuda_aware_mpi: bool = _option(False, "hand GPU buffers straight to MPI, which must support that", scope="job")
     threads: int = _option(0, "threads per rank; 0 shares the allowed cores among a host's ranks", least=0, scope="job")
     silence_limit: float = _option(1800.0, "seconds after which a silent rank ends the job", above=0, scope="job")
+    memory_gb: float = _option(0.0, "that a host may use; 0 takes the cgroup's limit", least=0, scope="job")
+    spill_dir: str = _option("", "folder on each host for the layers' outputs, in place of memory", scope="job")
     cache_dir: str = _option("", "folder for shards (default: $HPC_GNN_CACHE, else hpc-gnn-cache)", scope="job")
 
     @property

@@ -1,14 +1,15 @@
 """Atomic writes, and HDF5 files that say what they hold and in which version."""
 
 import errno
+import io
 import os
-import re
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 
@@ -20,13 +21,11 @@ SCRATCH = ".partial-"
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Explain a full disk or a read-only folder, also where HDF5 reports it."""
+    """Explain a full disk or a read-only folder."""
     try:
         yield
-    except (OSError, RuntimeError) as error:
-        reported = re.search(r"errno = (\d+)", str(error))
-        code = int(reported[1]) if reported else getattr(error, "errno", None)
-        if code not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES):
+    except OSError as error:
+        if (code := error.errno) not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES):
             raise
         way_out = "Choose another folder" if code in (errno.EROFS, errno.EACCES) else "Free some space and run it again"
         raise UserError(
@@ -76,6 +75,16 @@ def private_scratch() -> Path:
     return folder
 
 
+@contextmanager
+def spill_file(folder: str, size: int) -> Iterator[str]:
+    """The name of a file with its disk space reserved, since a mapped file on a full disk would end in SIGBUS."""
+    with writing(Path(folder)):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(prefix=SCRATCH, dir=folder) as file:
+            os.posix_fallocate(file.fileno(), 0, max(1, size))
+            yield file.name
+
+
 def link_or_copy(source: Path, target: Path) -> None:
     """Give `target` the content of a file that never changes, sharing its disk space where possible."""
     with atomic(target) as scratch:
@@ -92,11 +101,35 @@ def check_version(path: Path, kind: str, version: int) -> None:
         )
 
 
+class _PatientFile(io.FileIO):
+    """Raises a failed write only on closing. HDF5 cannot close a file once a write has failed, and crashes at exit."""
+
+    _failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest and self._failure is None:
+                rest = rest[super().write(rest) :]
+        except OSError as failure:
+            self._failure = failure
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self._failure else super().truncate(size)
+
+    def close(self) -> None:
+        super().close()
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
+
+
 # Files are complete before they get their name and never change afterwards, so they need none of HDF5's locks,
 # which fail on some parallel file systems.
 @contextmanager
 def create_hdf5(path: Path, kind: str) -> Iterator[h5py.File]:
-    with atomic(path) as scratch, h5py.File(scratch, "w", locking=False) as file:
+    with atomic(path) as scratch, _PatientFile(scratch, "w+") as raw, h5py.File(raw, "w") as file:
         file.attrs.update(format=f"hpc-gnn {kind}", version=VERSIONS[kind])
         yield file
 

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 WORKS = ("link", "node", "graph", "inference")
+MODES = ("strong", "weak")
 BATCHES = {"link": 4096, "node": 0, "inference": 0, "graph": 512}
 _WARM_UP = 3
 Row = dict[str, Any]
@@ -40,15 +41,26 @@ def small_graphs(nodes: int, edges: int, features: int) -> Any:
 
 
 def measure(case: Row) -> None:
-    """Runs on the ranks. The first steps compile kernels, and are not counted."""
+    """Runs on the ranks. A tiny graph goes first: it loads the kernels, and shows what memory the libraries take."""
+    from hpc_gnn.comm.world import World
+
+    libraries = _measured(case | {"nodes": 2000, "edges": 6000, "steps": 1})["private_memory_bytes"]
+    row = _measured(case)
+    row["private_memory_bytes"] = [max(0, own - base) for own, base in zip(row["private_memory_bytes"], libraries)]
+    with World() as world:
+        world.on_root(lambda: Path(case["file"]).write_text(json.dumps(row)))
+
+
+def _measured(case: Row) -> Row:
     from hpc_gnn.comm.ledger import KINDS, PHASES
     from hpc_gnn.comm.world import World
     from hpc_gnn.config import resolve
     from hpc_gnn.graph.generate import generate_graph
     from hpc_gnn.graph.source import Source
+    from hpc_gnn.kernels.tuning import release_freed_memory
+    from hpc_gnn.limits import peak_memory
     from hpc_gnn.training import jobs, prepare
     from hpc_gnn.training.stepper import Stepper
-    from hpc_gnn.training.train import peak_memory
 
     work, size = case["work"], (case["nodes"], case["edges"], case["features"])
     task = "node" if work == "inference" else work
@@ -57,32 +69,34 @@ def measure(case: Row) -> None:
         device = jobs.claim_hardware(world, options)
         make = small_graphs if task == "graph" else functools.partial(generate_graph, classes=8, seed=0)
         files = world.on_root(lambda: prepare.for_training(task, Source(make(*size)), options, world.size))
+        release_freed_memory()
+        Path("/proc/self/clear_refs").write_text("5")  # the peak starts anew, without rank 0's preparation
         opened: Any = jobs.open_task(world, task, files, options, device)
-        stepper, times, costs = Stepper(world, opened, options), [], Counter[str]()
+        stepper: Any = None if work == "inference" else Stepper(world, opened, options)
+        times, costs = [], Counter[str]()
         opened.model.eval()
         for turn in range(_WARM_UP + case["steps"]):
             start = time.perf_counter()
-            if work == "inference":
+            if stepper:
+                own = stepper.step().costs
+            else:
                 with world.ledger.tally() as own, world.ledger.timing("computing"):
                     opened.logits().cpu()
                 world.barrier()
-            else:
-                own = stepper.step().costs
             if turn >= _WARM_UP:
                 times.append(time.perf_counter() - start)
                 costs.update(own)
-        stepper.settle()
-        ranks, memory = world.gather_all(costs), world.gather_all(peak_memory())
-        busy = [own["sampling"] + own["fetching"] + own["computing"] for own in ranks]
-        cores = world.host.gather_all(os.sched_getaffinity(0))
-        row = case | {
+        if stepper:
+            stepper.settle()
+        ranks, cores = world.gather_all(costs), world.host.gather_all(os.sched_getaffinity(0))
+        busy = [own["work"] for own in ranks]
+        return case | {
             "seconds": statistics.median(times), "imbalance": max(busy) / statistics.mean(busy),
             "phase_seconds": {phase: statistics.mean(own[phase] for own in ranks) / len(times) for phase in PHASES},
             "bytes": {kind: sum(own[kind] for own in ranks) // len(times) for kind in KINDS},
-            "peak_memory_bytes": memory,
+            "private_memory_bytes": world.gather_all(peak_memory(private=True)),
             "crowded": any(world.gather_all(world.host.size * case["threads"] > len(set().union(*cores)))),
         }  # fmt: skip
-        world.on_root(lambda: Path(case["file"]).write_text(json.dumps(row)))
 
 
 def with_efficiency(rows: list[Row]) -> list[Row]:
@@ -99,16 +113,16 @@ def show(rows: list[Row], out: Path) -> None:
     from hpc_gnn.reporting.summaries import table
     from hpc_gnn.reporting.units import duration, size
 
-    lines = [["work", "scaling", "ranks", "per step", "efficiency", "imbalance", "bytes per step", "largest rank"]]
+    lines = [["work", "scaling", "ranks", "per step", "efficiency", "imbalance", "bytes per step", "a rank's memory"]]
     for row in rows:
         efficiency = "more ranks than cores" if row["crowded"] else f"{row['efficiency']:.0%}"
         figures = duration(row["seconds"]), efficiency, f"{row['imbalance']:.2f}", size(sum(row["bytes"].values()))
-        lines.append([row["work"], row["mode"], str(row["ranks"]), *figures, size(max(row["peak_memory_bytes"]))])
+        lines.append([row["work"], row["mode"], str(row["ranks"]), *figures, size(max(row["private_memory_bytes"]))])
     print(table(lines))
     for work in dict.fromkeys(row["work"] for row in rows):
         own = [row for row in rows if row["work"] == work and not row["crowded"]]
         with plots.figure(out / f"{work}.png", columns=2) as (left, right):
-            for mode in "strong", "weak":
+            for mode in dict.fromkeys(row["mode"] for row in own):
                 points = [(row["ranks"], 100 * row["efficiency"]) for row in own if row["mode"] == mode]
                 left.plot(*zip(*points), marker="o", label=mode)
             left.set(xscale="log", xlabel="ranks", ylabel="efficiency in %", ylim=(0, None), title=work)
@@ -122,6 +136,7 @@ def show(rows: list[Row], out: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--works", nargs="+", choices=WORKS, default=WORKS)
     for name, default, text in [
         ("ranks", len(os.sched_getaffinity(0)), "the most ranks"), ("threads", 1, "per rank"), ("steps", 20, "timed"),
@@ -135,9 +150,7 @@ def main() -> None:
         return measure(json.loads(given.case))
     given.out.mkdir(parents=True, exist_ok=True)
     counts = sorted({min(1 << power, given.ranks) for power in range(given.ranks.bit_length() + 1)})
-    for work, mode, ranks in (
-        (work, mode, ranks) for work in given.works for mode in ("strong", "weak") for ranks in counts
-    ):
+    for work, mode, ranks in ((work, mode, ranks) for work in given.works for mode in given.modes for ranks in counts):
         scale = ranks if mode == "weak" else 1
         case = {
             "work": work,

@@ -53,7 +53,7 @@ def test_from_an_edge_list_to_scores(files, capsys):
 
     Path("far.csv").write_text("1,300\n")
     for arguments, message in [
-        ("--pairs far.csv --out s.csv", "names node 300 in data row 1"),
+        ("--pairs far.csv --out s.csv", "names the node 300 in data row 1"),
         ("--pairs pairs.csv --out pairs.csv", "one of the input files"),
         ("--pairs pairs.csv --out moved/model.h5", "part of the run"),
     ]:

@@ -69,6 +69,7 @@ class Channel:
         """Tell each rank a number, and learn what each has for this one."""
         received = np.empty(self.size, np.int64)
         self.comm.Alltoall(np.ascontiguousarray(counts_to, np.int64), received)
+        self.ledger.add_round()
         return received
 
     def start_swap(
@@ -82,13 +83,15 @@ class Channel:
                 requests += [post(piece, peer) for piece in _pieces(rows[starts[peer] : starts[peer + 1]])]
         if len(send):
             self.ledger.add(kind, (len(send) - send_counts[self.rank]) * send[0].nbytes)
+        self.ledger.add_round()
         return requests
 
     def swap(self, send: np.ndarray, send_counts: np.ndarray, kind: Kind) -> tuple[np.ndarray, np.ndarray]:
         """Send `send_counts[r]` consecutive rows to each rank r. Returns the rows received, and their counts."""
-        counts = self.counts_from(send_counts)
-        received = np.empty((counts.sum(), *send.shape[1:]), send.dtype)
-        wait(self.start_swap(np.ascontiguousarray(send), send_counts, received, counts, kind))
+        with self.ledger.timing("fetching"):
+            counts = self.counts_from(send_counts)
+            received = np.empty((counts.sum(), *send.shape[1:]), send.dtype)
+            wait(self.start_swap(np.ascontiguousarray(send), send_counts, received, counts, kind))
         return received, counts
 
     def to_root(self, rows: np.ndarray, kind: Kind) -> np.ndarray:

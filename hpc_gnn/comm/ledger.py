@@ -12,6 +12,9 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 # The first two run in the prefetching thread, beside the others. "waiting" is the step's wait for that thread.
 Phase = Literal["sampling", "fetching", "computing", "exchanging", "synchronising", "waiting"]
 PHASES: tuple[Phase, ...] = get_args(Phase)
+# Two more entries feed forecasts. "work" is the processor time of these phases, which ranks that share a core do not
+# stretch. "rounds" counts the exchanges and remote reads that were waited for, gradients apart.
+_WORK = ("sampling", "computing")
 
 
 class _Thread(threading.local):
@@ -28,6 +31,9 @@ class Ledger:
     def add(self, kind: Kind, count: int) -> None:
         self._enter(kind, int(count))
 
+    def add_round(self) -> None:
+        self._enter("rounds", 1)
+
     def _enter(self, name: str, amount: Any) -> None:
         for tally in self._thread.tallies:
             tally[name] += amount
@@ -36,9 +42,11 @@ class Ledger:
     def timing(self, phase: Phase) -> Iterator[None]:
         """The time goes to `phase`, and is taken from the phase around it."""
         outer, self._thread.phase, start = self._thread.phase, phase, time.perf_counter()
+        used = time.thread_time()
         try:
             yield
         finally:
+            self._enter("work", ((phase in _WORK) - (outer in _WORK)) * (time.thread_time() - used))
             seconds, self._thread.phase = time.perf_counter() - start, outer
             self._enter(phase, seconds)
             if outer is not None:

@@ -39,6 +39,7 @@ class Part:
                 self._thin_heads = self.share(group["thin_heads"])
             self._edge_features = self.share(group["edge_features"]) if "edge_features" in group else None
             self._weights = self.share(group["weights"]) if "weights" in group else None
+            self.weighted = self._weights is not None
             self.halo = halo = group["halo"][:]
             if "halo_heads" in group:
                 self._halo = NodeSet(world, halo, self.nodes)

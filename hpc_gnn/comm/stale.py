@@ -33,7 +33,7 @@ class StaleGhosts:
             self._exchange.finish()
             self.rows, self._arriving = self._arriving, None
 
-    def start(self, local: Tensor | DenseRows) -> Tensor:
+    def start(self, local: Tensor | DenseRows, factors: Tensor | None = None) -> Tensor:
         local = as_tensor(local)
         if self._due:
             self._arriving, self._due = local.new_empty(self._exchange.ghosts, local.shape[1]), False
@@ -54,7 +54,7 @@ class SomeStaleGhosts:
     copies: StaleGhosts
     places: Tensor
 
-    def start(self, local: Tensor | DenseRows) -> Tensor:
+    def start(self, local: Tensor | DenseRows, factors: Tensor | None = None) -> Tensor:
         rows = self.copies.rows
         assert rows is not None
         local = as_tensor(local)

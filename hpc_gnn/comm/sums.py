@@ -19,7 +19,9 @@ class _Sum(torch.autograd.Function):
     def forward(ctx: Any, channel: Channel, values: Tensor) -> Tensor:
         ctx.channel = channel
         staged = Staged(total := values.clone(memory_format=torch.contiguous_format))
-        channel.sum_(staged.buffer(), "activations")
+        with channel.ledger.timing("exchanging"):
+            channel.sum_(staged.buffer(), "activations")
+        channel.ledger.add_round()
         staged.write_back()
         return total
 

@@ -3,7 +3,7 @@
 import math
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from hpc_gnn.comm.ledger import Kind
 from hpc_gnn.comm.runtime import MPI
 from hpc_gnn.comm.world import World
 from hpc_gnn.errors import UserError
+from hpc_gnn.files import spill_file
 from hpc_gnn.graph.graph import offsets
 from hpc_gnn.jit import Int32Table, Int64s, Int64Table, inline, kernel
 
@@ -26,11 +27,14 @@ class SharedArray:
     """Rank r holds rows bounds[r] to bounds[r + 1]; `local` is this rank's piece and `host` all of its host's.
 
     The memory lasts until the world closes. Creating an array is collective, and so is `publish`, which follows the
-    writing of `local`. Reading is not. With `host_only`, the array is spread over this host's ranks alone.
+    writing of `local`. Reading is not. With `host_only`, the array is spread over this host's ranks alone. With a
+    `spill` folder, it lies in a file there.
     """
 
-    def __init__(self, world: World, shape: tuple[int, ...], dtype: Any, *, host_only: bool = False) -> None:
-        self._world = world
+    def __init__(
+        self, world: World, shape: tuple[int, ...], dtype: Any, *, host_only: bool = False, spill: str = ""
+    ) -> None:
+        self._world, self._fence = world, world.host.barrier
         self._ranks = ranks = world.host if host_only else world
         counts = np.array(ranks.gather_all(shape[0]))
         self.bounds = offsets(counts)
@@ -42,8 +46,10 @@ class SharedArray:
         with world.together():
             if shape[0] > _MAX_ROWS:
                 raise UserError(f"a part has {shape[0]:,} entries, but the limit is {_MAX_ROWS:,}. Use more ranks.")
-            _check_room(world, int(places[-1]) * self._row_bytes)
-        self.host = self._allocate(int(places[-1]) * self._row_bytes).view(dtype).reshape(-1, *shape[1:])
+            size = int(places[-1]) * self._row_bytes
+            if not spill:
+                _check_room(world, size)
+        self.host = (self._map(spill, size) if spill else self._allocate(size)).view(dtype).reshape(-1, *shape[1:])
         self.local = self.host[places[world.host.rank] : places[world.host.rank + 1]]
         self._spread = ranks.size > world.host.size
 
@@ -52,14 +58,23 @@ class SharedArray:
         if host.size == 1:
             memory = np.empty(size + _LINE, np.uint8)
         else:
-            self._shared = MPI.Win.Allocate_shared(size + _LINE if host.rank == 0 else 0, 1, comm=host.comm)
-            self._world.resources.callback(self._shared.Free)
-            memory = np.asarray(self._shared.Shared_query(0)[0])
+            shared = MPI.Win.Allocate_shared(size + _LINE if host.rank == 0 else 0, 1, comm=host.comm)
+            self._world.resources.callback(shared.Free)
+            memory, self._fence = np.asarray(shared.Shared_query(0)[0]), shared.Fence
         return memory[-memory.ctypes.data % _LINE :][:size]
 
+    def _map(self, folder: str, size: int) -> np.ndarray:
+        """The file loses its name once all of the host's ranks have it open, so that a kill leaves nothing."""
+        world = self._world
+        with ExitStack() as named:
+            with world.together():
+                name = named.enter_context(spill_file(folder, size)) if world.host.rank == 0 else ""
+            name = world.host.from_root(name)
+            with world.together():
+                return np.asarray(np.memmap(name, np.uint8, "r+"))[:size]
+
     def publish(self) -> "SharedArray":
-        if self._world.host.size > 1:
-            self._shared.Fence()
+        self._fence()
         if self._spread:
             self._row = MPI.BYTE.Create_contiguous(self._row_bytes).Commit()
             self._window = MPI.Win.Create(self.local, self._row_bytes, comm=self._world.comm)
@@ -73,8 +88,7 @@ class SharedArray:
         """For writing `local` again after `publish`. Collective."""
         self._world.barrier()
         yield
-        if self._world.host.size > 1:
-            self._shared.Fence()
+        self._fence()
         if self._spread:
             self._window.Sync()
             self._world.barrier()
@@ -110,6 +124,8 @@ class SharedArray:
         if kind is not None:
             self._world.ledger.add(kind, rows * self._row_bytes)
             self._world.ledger.add("structure", requests * ADDRESS_BYTES)
+            if requests:
+                self._world.ledger.add_round()
         return runs
 
     @property
@@ -127,7 +143,8 @@ class SharedArray:
             request = self._window.Rget([rows, len(rows), self._row], int(batch[0, _OWNER]), (0, 1, layout))
             pending.append((request, layout, batch, rows))
         for request, layout, batch, rows in pending:
-            channel.wait([request])
+            with self._world.ledger.timing("fetching"):
+                channel.wait([request])
             layout.Free()
             shifts = batch[:, _PLACE] - offsets(batch[:, _LENGTH])[:-1]
             out[np.arange(len(rows)) + np.repeat(shifts, batch[:, _LENGTH])] = rows

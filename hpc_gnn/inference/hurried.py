@@ -28,6 +28,9 @@ class HurriedEmbedder:
         self._exchange = DeadlineExchange(part, seconds)
         self.affected = torch.zeros(len(part), 1, device=draw.device)
 
+    def pieces(self) -> list[Tensor]:
+        return [self.embed()]
+
     @torch.no_grad()
     def embed(self, layers: int | None = None) -> Tensor:
         block, owned, device = self._block, len(self._draw.part), self._draw.device

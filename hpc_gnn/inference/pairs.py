@@ -1,5 +1,7 @@
 """Scoring any pairs on any rank."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,18 +23,20 @@ _PIECE_VALUES = 1 << 19  # hidden values that the decoder makes at once on a CPU
 class PairScorer:
     """Holds the embeddings in a window, each with its owner. Creation and `publish` are collective; the rest is not."""
 
-    def __init__(self, part: Part, decoder: Decoder, device: torch.device) -> None:
+    def __init__(self, part: Part, decoder: Decoder, device: torch.device, spill: str) -> None:
         self.part, self.decoder, self.device = part, decoder, device
-        self.table = SharedArray(part.world, (len(part), decoder.width), np.float32).publish()
+        self.table = SharedArray(part.world, (len(part), decoder.width), np.float32, spill=spill).publish()
 
     @torch.no_grad()
-    def publish(self, rows: Tensor) -> None:
-        """From the encoder's rows for the rank's nodes."""
+    def publish(self, pieces: Iterable[Tensor]) -> None:
+        """From the encoder's rows for the rank's nodes, in consecutive runs."""
         nodes = np.arange(self.part.low, self.part.high, dtype=np.int32)
         degrees = upload(self.part.full_heads(nodes)[:, DEGREE].astype(np.float32), self.device)
         with self.table.rewriting():
-            for own, counts, out in zip(*(table.split(_ROWS_AT_ONCE) for table in (rows, degrees, self.embeddings))):
-                out.copy_(self.decoder.ends(own, counts))
+            done = 0
+            for rows in (rows for piece in pieces for rows in piece.split(_ROWS_AT_ONCE)):
+                place = slice(done, done := done + len(rows))
+                self.embeddings[place] = self.decoder.ends(rows, degrees[place])
 
     @property
     def embeddings(self) -> Tensor:

@@ -17,12 +17,12 @@ def aggregate(
     block: Block, x: Tensor | DenseRows, scales: Scales, *, base: Tensor | None = None, bias: Tensor | None = None
 ) -> Tensor:
     """The scaled sum of each destination's neighbours, plus `base` and `bias`. `x` holds the local sources' rows."""
-    return _Sum.apply(block, *table_and_lookup(start_exchange(block, x)), scales, False, base, bias)
+    return _Sum.apply(block, *table_and_lookup(start_exchange(block, x, scales.source)), scales, False, base, bias)
 
 
 def aggregate_beside(block: Block, x: Tensor | DenseRows, scales: Scales) -> Tensor:
     """[a destination's own row | the scaled sum of its neighbours], ready for one product."""
-    return _Sum.apply(block, *table_and_lookup(start_exchange(block, x)), scales, True, None, None)
+    return _Sum.apply(block, *table_and_lookup(start_exchange(block, x, scales.source)), scales, True, None, None)
 
 
 def aggregate_max(block: Block, x: Tensor | DenseRows) -> Tensor:
@@ -30,9 +30,9 @@ def aggregate_max(block: Block, x: Tensor | DenseRows) -> Tensor:
     return _Max.apply(block, *table_and_lookup(start_exchange(block, x)))
 
 
-def start_exchange(block: Block, x: Tensor | DenseRows) -> Tensor | DenseRows:
+def start_exchange(block: Block, x: Tensor | DenseRows, factors: Tensor | None = None) -> Tensor | DenseRows:
     x = x.contiguous() if isinstance(x, Tensor) else x
-    return x if block.exchange is None else block.exchange.start(x)
+    return x if block.exchange is None else block.exchange.start(x, factors)
 
 
 def all_sources(block: Block, x: Tensor | DenseRows) -> Tensor | DenseRows:

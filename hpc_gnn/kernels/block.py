@@ -78,8 +78,11 @@ class Side(NamedTuple):
 class Exchange(Protocol):
     """Brings in the rows of a block's ghosts."""
 
-    def start(self, local: Tensor | DenseRows) -> Tensor:
-        """The rows of all sources, given the local ones. The ghosts' are valid after `finish`. Collective."""
+    def start(self, local: Tensor | DenseRows, factors: Tensor | None = None) -> Tensor:
+        """The rows of all sources, given the local ones. The ghosts' are valid after `finish`. Collective.
+
+        Ghosts that are partial sums come with the `factors` of their terms applied, and have a degree of 0.
+        """
 
     def finish(self) -> None:
         """Wait for the rows under way, if there are any."""
@@ -98,6 +101,12 @@ class Block:
     weights: Tensor | None = None  # [entries, 1], with a mean of 1 in each list
     sides: tuple["Side", ...] = ()  # of a directed graph: the arcs that leave the destinations, and those that arrive
     ratios: Tensor | None = None
+    whole_lengths: Tensor | None = None  # of lists in which partial sums stand for several neighbours
+
+    @property
+    def lengths(self) -> Tensor:
+        """How many neighbours each destination sums over, or 1 for none."""
+        return (self.adjacency.counts if self.whole_lengths is None else self.whole_lengths).clamp(min=1)
 
     def by_direction(self) -> list["Block"]:
         """For rows that have been exchanged already."""
@@ -112,4 +121,4 @@ class Block:
         """What scales the sum over a sampled or thinned list up to the whole list's length."""
         if self.ratios is not None:
             return self.ratios
-        return self.destination_rows(self.degrees) / self.adjacency.counts.clamp(min=1)
+        return self.destination_rows(self.degrees) / self.lengths

@@ -122,3 +122,9 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_max, 0)
         mallopt(trim_threshold, 2**31 - 1)
+
+
+def release_freed_memory() -> None:
+    """Before work of another kind, whose blocks would not fit the gaps."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)

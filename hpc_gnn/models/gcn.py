@@ -15,7 +15,7 @@ class Gcn(Layer):
     Degrees are the whole graph's.
     """
 
-    needs_source_degrees = reads_inputs_once = True
+    needs_source_degrees = only_sums = reads_inputs_once = True
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)

@@ -13,7 +13,7 @@ from hpc_gnn.models.layer import Layer, Linear, Messages, Shape, projected_or_pl
 class Gin(Layer):
     """out[i] = MLP(x[i] + sum(x[j] for neighbours j)), with two layers."""
 
-    reads_inputs_once = True
+    only_sums = reads_inputs_once = True
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)

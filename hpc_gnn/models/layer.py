@@ -41,6 +41,7 @@ class Layer(nn.Module):
     """A layer has two stages, so that a node's owner computes its message once, however many blocks use it."""
 
     needs_source_degrees = needs_dense_inputs = holds_a_row_per_edge = False
+    only_sums = False  # over its neighbours, so that their owners may send partial sums
     is_linear = False  # no activation follows it
     reads_inputs_once = False  # in `projected_or_plain` and nowhere else, so that they may come `Unactivated`
 

@@ -14,6 +14,8 @@ from hpc_gnn.models.sage import Sage
 class Mpnn(Sage):
     """out[i] = x[i] W_own + mean(x[j] W_neighbours + e[i, j] W_edges for neighbours j) + bias"""
 
+    only_sums = False
+
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
         self.edges = glorot(shape.edge_inputs, shape.outputs) if shape.edge_inputs else None

@@ -26,6 +26,6 @@ class PinSage(Layer):
         return Messages(activate_(self.message(x)), True)
 
     def combine(self, block: Block, x: Rows, messages: Messages) -> Tensor:
-        means = aggregate(block, messages.rows, Scales(row=1 / block.adjacency.counts.clamp(min=1)))
+        means = aggregate(block, messages.rows, Scales(row=1 / block.lengths))
         out = self.own(block.destination_rows(x)) + self.neighbours(means)
         return functional.normalize(out.float()) * self.shape.outputs**0.5

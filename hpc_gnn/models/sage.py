@@ -15,6 +15,8 @@ from hpc_gnn.models.layer import Layer, Messages, Shape, glorot, projected_or_pl
 class Sage(Layer):
     """out[i] = x[i] W_own + mean(x[j] for neighbours j) W_neighbours + bias"""
 
+    only_sums = True
+
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
         self.own, self.neighbours = (glorot(shape.inputs, shape.outputs, gain=2**0.5) for _ in range(2))
@@ -24,7 +26,7 @@ class Sage(Layer):
         return projected_or_plain(x, project, self.neighbours)
 
     def combine(self, block: Block, x: Rows, messages: Messages) -> Tensor:
-        mean = Scales(row=1 / block.adjacency.counts.clamp(min=1))
+        mean = Scales(row=1 / block.lengths)
         if messages.projected:
             return aggregate(block, messages.rows, mean, base=linear(block.destination_rows(x), self.own, self.bias))
         return linear(aggregate_beside(block, messages.rows, mean), torch.cat([self.own, self.neighbours]), self.bias)
@@ -33,7 +35,7 @@ class Sage(Layer):
 class _PoolingSage(Sage):
     """Its aggregator is not linear, so it cannot project first, and sparse features become dense."""
 
-    needs_dense_inputs = True
+    needs_dense_inputs, only_sums = True, False
 
     def messages(self, x: Rows, project: bool) -> Messages:
         return Messages(x.to_dense() if isinstance(x, SparseRows) else x, False)

@@ -16,7 +16,7 @@ class Sgc(Layer):
     Only the first layer, and one that must change the width, has weights.
     """
 
-    needs_source_degrees, is_linear = True, True
+    needs_source_degrees = only_sums = is_linear = True
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)

@@ -1,8 +1,11 @@
 """Louvain communities (Blondel et al., 2008) of bounded weight, and their packing into balanced parts."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
+from hpc_gnn.graph.graph import offsets
 from hpc_gnn.jit import Doubles, Floats, Int32s, Int64s, kernel
 
 _SWEEPS = 8
@@ -10,23 +13,49 @@ _SWEEPS = 8
 
 def communities(adjacency: sparse.csr_array, weights: np.ndarray, heaviest: float) -> np.ndarray:
     """Each node's community, numbered from 0. None outweighs `heaviest`, unless it is a single node."""
-    rng, matrix = np.random.default_rng(0), adjacency.astype(np.float32)
+    rng, matrix = np.random.default_rng(0), adjacency
     community, weights = np.arange(matrix.shape[0], dtype=np.int32), weights.astype(np.float64)
     while matrix.nnz:
-        lists = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data
-        moved = _move_nodes(
-            *lists, matrix.sum(axis=1, dtype=np.float64), weights, rng.permutation(len(weights)), heaviest
-        )
+        degrees = (np.diff(matrix.indptr) if matrix.dtype == bool else matrix.sum(axis=1)).astype(np.float64)
+        moved = _move_nodes(*_lists(matrix), degrees, weights, rng.permutation(len(weights)), heaviest)
         found, merged = np.unique(moved, return_inverse=True)
         if len(found) == len(weights):
             break
-        community, weights, matrix = merged[community], np.bincount(merged, weights), _contract(matrix, merged)
+        community, weights, matrix = merged[community], np.bincount(merged, weights), contract(matrix, merged)
     return community
 
 
-def _contract(matrix: sparse.csr_array, groups: np.ndarray) -> sparse.csr_array:
-    member = sparse.csr_array((np.ones(len(groups), np.float32), groups, np.arange(len(groups) + 1)))
-    return member.T.tocsr() @ matrix @ member
+def _lists(matrix: sparse.csr_array) -> tuple[Any, ...]:
+    """A matrix of truth values needs none."""
+    values = None if matrix.dtype == bool else matrix.data.astype(np.float32, copy=False)
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), values
+
+
+def contract(matrix: sparse.csr_array, groups: np.ndarray) -> sparse.csr_array:
+    """The sums of the entries between each two groups. Its memory goes by the result, not by `matrix`."""
+    members, starts = np.argsort(groups, kind="stable"), offsets(np.bincount(groups))
+    arrays = _contract(*_lists(matrix), groups.astype(np.int32), members, starts)
+    return sparse.csr_array(arrays, shape=(len(starts) - 1,) * 2)
+
+
+@kernel()
+def _contract(
+    indptr: Int64s, indices: Int32s, values: Floats, groups: Int32s, members: Int64s, starts: Int64s
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    # Only the pages that get written take memory.
+    sums, columns = np.empty(len(indices) + 1, np.float32), np.empty(len(indices) + 1, np.int32)
+    ends, links = np.zeros_like(starts), np.zeros(len(starts))
+    for group in range(len(starts) - 1):
+        end = ends[group]
+        for node in members[starts[group] : starts[group + 1]]:
+            for edge in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
+                columns[end] = other = groups[np.uint32(indices[edge])]
+                end += links[np.uint32(other)] == 0
+                links[np.uint32(other)] += values[edge] if len(values) else 1
+        for entry in range(ends[group], end):
+            sums[entry], links[columns[entry]] = links[columns[entry]], 0
+        ends[group + 1] = end
+    return sums[: ends[-1]], columns[: ends[-1]], ends
 
 
 @kernel()
@@ -34,19 +63,18 @@ def _move_nodes(
     indptr: Int64s, indices: Int32s, values: Floats, degrees: Doubles, weights: Doubles, order: Int64s, heaviest: float
 ) -> np.ndarray:
     """Move each node to the neighbouring community that gains the most modularity and has room."""
-    community = np.arange(len(order))
+    community = np.arange(len(order), dtype=np.int32)
     volumes, loads, total = degrees.copy(), weights.copy(), degrees.sum()
-    links, seen = np.zeros(len(order)), np.empty(len(order), np.int64)
+    links, seen = np.zeros(len(order), np.float32), np.empty(len(order) + 1, np.int32)
     for _ in range(_SWEEPS):
         moves = 0
         for node in order:
             count = 0
-            for edge in range(indptr[node], indptr[node + 1]):
+            for edge in range(np.uint64(indptr[node]), np.uint64(indptr[node + 1])):
                 if indices[edge] != node:
-                    other = community[indices[edge]]
-                    seen[count] = other
-                    count += links[other] == 0
-                    links[other] += values[edge]
+                    seen[count] = other = community[np.uint32(indices[edge])]
+                    count += links[np.uint32(other)] == 0
+                    links[np.uint32(other)] += values[edge] if len(values) else 1
             best = home = community[node]
             volumes[home] -= degrees[node]
             loads[home] -= weights[node]
@@ -67,9 +95,8 @@ def _move_nodes(
 
 def pack(adjacency: sparse.csr_array, community: np.ndarray, weights: np.ndarray, parts: int) -> np.ndarray:
     """Each node's part. Heaviest first, a community joins the part with room that it has the most edges to."""
-    links, sizes = _contract(adjacency.astype(np.float32), community), np.bincount(community, weights)
-    lists = links.indptr.astype(np.int64), links.indices.astype(np.int32), links.data
-    return _pack(*lists, sizes, np.argsort(-sizes, kind="stable"), parts)[community]
+    links, sizes = contract(adjacency, community), np.bincount(community, weights)
+    return _pack(*_lists(links), sizes, np.argsort(-sizes, kind="stable"), parts)[community]
 
 
 @kernel()

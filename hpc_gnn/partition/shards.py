@@ -18,7 +18,7 @@ from hpc_gnn.files import create_hdf5, open_hdf5
 from hpc_gnn.graph.features import dense_chunks
 from hpc_gnn.graph.graph import Graph, adjacency, canonical_edges, offsets
 from hpc_gnn.graph.split import first_target
-from hpc_gnn.partition.assign import assign_nodes, cache_sized_communities, node_weights
+from hpc_gnn.partition import assign
 from hpc_gnn.partition.lists import EdgeValues, ListWriter
 from hpc_gnn.partition.sparsify import sparsify
 
@@ -38,15 +38,17 @@ class Cut:
     edge_features: bool = False
     edge_weights: bool = False
     thin_weights: bool = False
-    clustered: bool = False  # whether a part numbers its nodes by community, so that neighbours lie close in memory
+    clustered: bool = False  # whether parts number their nodes by community even if the graph is small
 
 
 def write_shards(graph: Graph, cut: Cut, path: Path) -> None:
     """Cut a graph that holds only the edges which may pass messages."""
     matrix = adjacency(graph.nodes, canonical_edges(*graph.edges.T) if graph.directed else graph.edges)
     values = EdgeValues(graph, cut.edge_weights and graph.weights is not None)
-    part_of = assign_nodes(matrix, cut.parts, cut.partitioner)
-    original = np.lexsort([*([cache_sized_communities(matrix)] if cut.clustered else []), part_of]).astype(np.int32)
+    weights, large = assign.node_weights(matrix, graph.features), matrix.nnz > assign.METIS_ENTRIES
+    communities = [assign.small_communities(matrix, weights, cut.parts)] if cut.clustered or large else []
+    part_of = assign.assign_nodes(matrix, weights, cut.parts, cut.partitioner, communities[0] if large else None)
+    original = np.lexsort([*communities, part_of]).astype(np.int32)
     bounds = offsets(np.bincount(part_of, minlength=cut.parts))
     members = np.split(original, bounds[1:-1])
     renumbered = np.empty_like(original)
@@ -82,7 +84,7 @@ def write_shards(graph: Graph, cut: Cut, path: Path) -> None:
             _write_features(groups, graph.features, members, part_of)
         for group, part in zip(groups, parts):
             part["bytes"] = sum(dataset.nbytes for dataset in group.values())
-        loads = np.bincount(part_of, node_weights(matrix))
+        loads = np.bincount(part_of, weights)
         summary = {
             "nodes": graph.nodes,
             "edges": len(graph.edges),

@@ -42,6 +42,15 @@ def comparison_table(rows: Sequence[Record]) -> str:
     )])  # fmt: skip
 
 
+def forecast_table(rows: Sequence[Record]) -> str:
+    header = ["ranks", "hosts", "steps", "per epoch", "of it network", "sent per host", "memory per host"]
+    return table([header, *(
+        [str(row["ranks"]), str(row["hosts"]), f"{row['steps_per_epoch']:,}", duration(row["seconds_per_epoch"]),
+         f"{row['network_share']:.0%}", size(row["host_bytes_per_epoch"]), size(row["host_memory_bytes"])]
+        for row in rows
+    )]) + "\nThese are projections, not measurements."  # fmt: skip
+
+
 def shards_line(summary: Record, path: Path) -> str:
     text = f"{counted(summary['nodes'], 'node')}, {counted(summary['edges'], 'training edge')}"
     if "graphs" in summary:

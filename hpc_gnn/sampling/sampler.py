@@ -11,6 +11,7 @@ from hpc_gnn.comm.staging import upload
 from hpc_gnn.kernels.block import Block
 from hpc_gnn.kernels.hashing import derive_key
 from hpc_gnn.kernels.rows import Rows
+from hpc_gnn.sampling.cover import SummingHops
 from hpc_gnn.sampling.draw import NO_NODES, NOTHING_HIDDEN, HiddenEdges
 from hpc_gnn.sampling.hops import Hops, Picks, Sources
 
@@ -81,7 +82,7 @@ class Sampler:
 class WholePart:
     """Takes the place of a `Sampler` where every layer computes all the rank's nodes. Creation is collective."""
 
-    def __init__(self, hops: Hops, layers: int, seed: int, inputs: Inputs) -> None:
+    def __init__(self, hops: Hops | SummingHops, layers: int, seed: int, inputs: Inputs) -> None:
         self._draw, self._seed, part = hops.draw, seed, hops.draw.part
         block, sources = hops.hop(np.arange(part.low, part.high, dtype=np.int32))
         self.blocks, self.ghosts, self._inputs = [block] * layers, sources.ghosts, inputs

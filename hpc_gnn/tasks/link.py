@@ -133,11 +133,11 @@ class LinkTask(PartedTask):
 
     @cached_property
     def _scorer(self) -> PairScorer:
-        return PairScorer(self.part, self.decoder, self.job.device)
+        return PairScorer(self.part, self.decoder, self.job.device, self.job.options.spill_dir)
 
     def scorer(self) -> PairScorer:
         """With the embeddings of the present weights."""
-        self._scorer.publish(self.embedder.embed())
+        self._scorer.publish(self.embedder.pieces())
         return self._scorer
 
     def _pool(self, role: str) -> Pool:

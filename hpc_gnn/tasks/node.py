@@ -67,7 +67,8 @@ class NodeTask(PartedTask):
         stale = options.ghosts == "stale" and part.world.size > 1
         if stale or not options.batch_size:
             inputs = self._draw.all_inputs() if self.learned is None else self.learned.plan(self.own_nodes)
-            self._whole = WholePart(hops[0], options.layers, options.seed, inputs)
+            whole = self._whole_hops(hops[0], part.world.prefetch) if options.ghosts == "exact" else hops[0]
+            self._whole = WholePart(whole, options.layers, options.seed, inputs)
         if stale:
             self._stale = StaleLayers(part.world, self._whole)
             hops = [Hops(hop.draw, self._stale.connect(layer), hop.describe_sources) for layer, hop in enumerate(hops)][

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hpc_gnn.comm.channel import Channel
 from hpc_gnn.comm.resident import default_room
 from hpc_gnn.inference.collect import Items
 from hpc_gnn.inference.embed import Embedder
 from hpc_gnn.inference.hurried import HurriedEmbedder
 from hpc_gnn.kernels.tuning import on_cpu
+from hpc_gnn.sampling.cover import SummingHops
 from hpc_gnn.sampling.device_draw import DeviceDraw
 from hpc_gnn.sampling.draw import HostDraw
 from hpc_gnn.sampling.hops import Hops, to_owners
@@ -47,7 +49,13 @@ class PartedTask(Task):
         hops = replace(self._hops(exchange=False), describe_sources=self.encoder.stack[0].needs_source_degrees)
         if self.deadline is not None and self.job.world.size > 1:
             return HurriedEmbedder(hops, self.encoder, self.learned, self.deadline)
-        return Embedder(hops, self.encoder, self.learned)
+        return Embedder(self._whole_hops(hops, self.job.world), self.encoder, self.learned, self.job.options.spill_dir)
+
+    def _whole_hops(self, hops: Hops, planning: Channel) -> Hops | SummingHops:
+        """For whole lists, with fresh ghosts."""
+        if self.encoder.stack[0].only_sums and planning.size > 1 and not self.part.weighted:
+            return SummingHops(self._draw, planning)
+        return replace(hops, connect=to_owners(self._draw, planning))
 
     @cached_property
     def _draw(self) -> HostDraw:

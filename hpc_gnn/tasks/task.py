@@ -34,6 +34,7 @@ class Prepared:
     shards: Path
     outline: Outline
     summary: dict[str, Any]  # of the shards
+    size: dict[str, Any]  # of the graph, for forecasts
     matches: Path | None = None  # where a stored model knows another graph: each node's number in that one
 
 

@@ -86,6 +86,9 @@ class History:
             "seconds": {"train": sum(epoch.seconds for epoch in self.epochs), "evaluate": self.evaluating},
             "seconds_per_epoch": statistics.median(epoch.seconds / epoch.share for epoch in measured),
             "phase_seconds_per_epoch": {phase: per_epoch(phase) / ranks for phase in PHASES},
+            "items_per_epoch": round(statistics.mean(epoch.items / epoch.share for epoch in measured)),
+            "work_seconds_per_epoch": {"mean": per_epoch("work") / ranks, "busiest": per_epoch("busiest")},
+            "rounds_per_epoch": per_epoch("rounds") / ranks if ranks > 1 else 0,
             "bytes_per_epoch": {kind: round(per_epoch(kind)) for kind in KINDS},
             "epoch_extrapolated": not self.whole_epochs,
         }

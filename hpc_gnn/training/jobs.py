@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from hpc_gnn.graph.source import Source
 from hpc_gnn.kernels import tuning
 from hpc_gnn.models.custom import MakeLayer
 from hpc_gnn.tasks.task import Job, Metrics, Prepared, Task
-from hpc_gnn.training import prepare
+from hpc_gnn.training import memory, prepare
 from hpc_gnn.training.checkpoint import load_model
 from hpc_gnn.training.run import Run
 
@@ -40,6 +40,7 @@ def open_task(
     world: World, task: str, files: Prepared, options: Options, device: torch.device, total_batch: int = 0,
     layer: MakeLayer | None = None,
 ) -> Task:  # fmt: skip
+    tuning.release_freed_memory()
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(options.seed)
         return prepare.TASKS[task](Job(world, options, files, device, total_batch, layer))
@@ -57,12 +58,12 @@ class Reopening:
     def open(self, world: World, **how: Any) -> Task:
         """Its task with its best model. `how` is as for `Preparation.for_inference`."""
         task, options = world.on_root(lambda: self.run.describe(self.overrides))
-        device = claim_hardware(world, options)
+        device, hosts = claim_hardware(world, options), memory.hosts_of(world, options)
 
         def prepared() -> Prepared:
             if options.device == "auto":
                 _LOG.info("running on %s", tuning.describe_device(device, options.device))
-            preparation = prepare.preparation(task, self.other, options, self.run)
+            preparation = prepare.preparation(task, self.other, replace(options, device=device.type), self.run, hosts)
             for line in report_lines(preparation.report if self.other else None):
                 _LOG.info("%s", line)
             return preparation.for_inference(world.size, **how)

@@ -124,8 +124,9 @@ class Loop:
         self._enter(self.stepper.catch_up(agree=agree))
         epoch.seconds += time.monotonic() - start
         total = Counter(epoch.costs)
-        for costs in self._world.gather_all(self._costs):
+        for costs in (ranks := self._world.gather_all(self._costs)):
             total.update(costs)
+        total.update(busiest=max(costs["work"] for costs in ranks))
         epoch.costs, self._costs = dict(total), Counter()
 
     def _validate(self) -> Metrics:

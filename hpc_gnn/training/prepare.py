@@ -1,7 +1,8 @@
 """Rank 0's work before a job: reading, splitting and cutting the graph."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from hpc_gnn.graph.ids import match_nodes
 from hpc_gnn.graph.load import load_graph
 from hpc_gnn.graph.small_graphs import is_collection
 from hpc_gnn.graph.source import Source
-from hpc_gnn.graph.split import UNUSED, Split
+from hpc_gnn.graph.split import TRAIN, UNUSED, Split
 from hpc_gnn.graph.store import content_key, read_graph, read_outline, write_graph
 from hpc_gnn.partition.cache import Cache, cut_for
 from hpc_gnn.partition.shards import Cut, read_summary
@@ -25,6 +26,7 @@ from hpc_gnn.tasks.graph import GraphTask
 from hpc_gnn.tasks.link import LinkTask
 from hpc_gnn.tasks.node import NodeTask
 from hpc_gnn.tasks.task import Prepared
+from hpc_gnn.training import memory
 from hpc_gnn.training.fitting import check_inputs, differences, with_classes
 from hpc_gnn.training.prepare_graphs import GraphsPreparation
 from hpc_gnn.training.run import Run
@@ -35,11 +37,14 @@ TASKS: dict[str, type[LinkTask | NodeTask | GraphTask]] = {"link": LinkTask, "no
 class Preparation:
     """A graph that has been read: `source`, or without one the `earlier` run's own.
 
-    With an `earlier` run, it is encoded as that run's was, and keeps what it can of that run's split.
+    With an `earlier` run, it is encoded as that run's was, and keeps what it can of that run's split. A job
+    that cannot fit the `hosts` is refused before the graph is cut, or else as soon as the cut shows it.
     """
 
-    def __init__(self, task: str, source: Source | None, options: Options, earlier: Run | None = None) -> None:
-        self._task, self._source, self._options, self._earlier = task, source, options, earlier
+    def __init__(
+        self, task: str, source: Source | None, options: Options, earlier: Run | None, hosts: Sequence[memory.Host]
+    ) -> None:
+        self._task, self._source, self._options, self._earlier, self._hosts = task, source, options, earlier, hosts
         self._cache, self._outline = Cache(options.cache_dir), None if earlier is None else read_outline(earlier.graph)
         if source is None:
             assert earlier is not None
@@ -72,7 +77,7 @@ class Preparation:
             self._fit(labels=True)
         cut = cut_for(self._options, parts, self._options.view, training=True)
         counts = are_counts(self.graph.features) if self._outline is None else self._outline.counts
-        return self._prepared(split or self._split(), cut, counts, held_out=True)
+        return self._prepared(split or self._split(), cut, counts, held_out=True, training=True)
 
     def for_inference(self, parts: int, *, held_out: bool, scored: bool, view: View = "owners") -> Prepared:
         """The shards lack the `held_out` edges. Unless the model is to be `scored`, another graph needs no labels."""
@@ -83,7 +88,7 @@ class Preparation:
             raise UserError("--edges train is for the run's own graph. Leave it out with --graph.")
         split = self._split() if self._source is not None and scored else self._earlier.split
         cut = cut_for(self._options, parts, view, training=False)
-        return replace(self._prepared(split, cut, self._outline.counts, held_out), outline=self._outline)
+        return replace(self._prepared(split, cut, self._outline.counts, held_out, False), outline=self._outline)
 
     def _fit(self, *, labels: bool) -> None:
         assert self._outline is not None
@@ -92,21 +97,27 @@ class Preparation:
             self.graph = with_classes(self.graph, str(self._source), self._outline)
             self.key = content_key(self.graph)
 
-    def _prepared(self, split: Path, cut: Cut, counts: bool, held_out: bool) -> Prepared:
+    def _prepared(self, split: Path, cut: Cut, counts: bool, held_out: bool, training: bool) -> Prepared:
         cache, graph, scale = self._cache, self.graph, self._options.scale_counts and counts
         held_out = held_out and self._task == "link"
         roles = Split.read(split).roles if held_out else None
+        edges = len(graph.edges) if roles is None else int(np.count_nonzero(roles == TRAIN))
+        size = memory.Size.of(graph.nodes, edges, graph.features)
+        memory.check_job(self._task, size, self._options, cut.parts, self._hosts, training=training)
 
         def seen() -> Graph:
+            memory.check_cutting(size, self._options)
             kept = graph if roles is None else TASKS[self._task].training_graph(graph, Split(roles))
             return replace(kept, features=unit_rows(kept.features)) if scale else kept
 
         shards = cache.shards(seen, fingerprint(self.key, roles, scale), cut)
+        size = size.cut(summary := read_summary(shards))
+        memory.check_job(self._task, size, self._options, cut.parts, self._hosts, training=training)
         if self._source is None:
             stored = self._earlier.graph  # type: ignore[union-attr]
         else:
             stored = cache.file("graph", self.key, lambda path: write_graph(graph, path))
-        return Prepared(stored, split, shards, read_outline(stored), read_summary(shards), self._matches())
+        return Prepared(stored, split, shards, read_outline(stored), summary, asdict(size), self._matches())
 
     def _matches(self) -> Path | None:
         """Where learned rows must find their nodes again."""
@@ -143,13 +154,13 @@ class Preparation:
 
 
 def preparation(
-    task: str, source: Source | None, options: Options, earlier: Run | None = None
+    task: str, source: Source | None, options: Options, earlier: Run | None = None, hosts: Sequence[memory.Host] = ()
 ) -> Preparation | GraphsPreparation:
     if task == "graph":
-        return GraphsPreparation(source, options, earlier)
+        return GraphsPreparation(source, options, earlier, hosts)
     if source is not None and is_collection(source.graph):
         raise UserError(f"{source} holds many small graphs, but a {task} model takes one. Use `train graph`.")
-    return Preparation(task, source, options, earlier)
+    return Preparation(task, source, options, earlier, hosts)
 
 
 def for_training(task: str, source: Source, options: Options, parts: int, earlier: Run | None = None) -> Prepared:

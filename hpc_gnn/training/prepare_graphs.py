@@ -1,6 +1,8 @@
 """Rank 0's work before a job on many small graphs. They need no cutting, so their file serves as the shards."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from hpc_gnn.graph.split import UNUSED, Split
 from hpc_gnn.partition.cache import Cache
 from hpc_gnn.tasks.graph import GraphTask
 from hpc_gnn.tasks.task import Prepared
+from hpc_gnn.training import memory
 from hpc_gnn.training.fitting import check_widths, differences, with_classes
 from hpc_gnn.training.run import Run
 
@@ -24,7 +27,10 @@ class GraphsPreparation:
 
     report = None
 
-    def __init__(self, source: Source | None, options: Options, earlier: Run | None) -> None:
+    def __init__(
+        self, source: Source | None, options: Options, earlier: Run | None, hosts: Sequence[memory.Host]
+    ) -> None:
+        self._hosts = hosts
         self._source, self._options, self._earlier, self._cache = source, options, earlier, Cache(options.cache_dir)
         self._old: Any = None if earlier is None else Collection.read(earlier.graph)
         self._graphs: Any = (
@@ -43,26 +49,27 @@ class GraphsPreparation:
         )
 
     def for_training(self, parts: int, split: Path | None = None) -> Prepared:
-        return self._prepared(split, scored=True)
+        return self._prepared(parts, split, scored=True)
 
     def for_inference(self, parts: int, *, scored: bool, **_: Any) -> Prepared:
         assert self._earlier is not None
-        return self._prepared(None if scored and self.difference() else self._earlier.split, scored=scored)
+        return self._prepared(parts, None if scored and self.difference() else self._earlier.split, scored=scored)
 
-    def _prepared(self, split: Path | None, *, scored: bool) -> Prepared:
+    def _prepared(self, parts: int, split: Path | None, *, scored: bool) -> Prepared:
         graphs, options, inherited = self._graphs, self._options, None
         outline = (self._old or graphs).outline()
         if self._earlier is not None:
             check_widths(graphs, str(self._source), outline, options)
             graphs = with_classes(graphs, str(self._source), outline) if scored else graphs
             inherited = None if split else self._inherited(Split.read(self._earlier.split).roles)
-        key = graphs.key()
+        key, size = graphs.key(), memory.Size.of(len(graphs.degrees), len(graphs.lists) // 2, graphs.features)
+        memory.check_job("graph", size, options, parts, self._hosts, training=False)
         stored = self._cache.file(KIND, key, graphs.write) if self._source else self._earlier.graph  # type: ignore[union-attr]
         split = split or self._cache.file(
             "split", (key, GraphTask.split_settings(options), None if inherited is None else inherited.tobytes()),
             lambda path: GraphTask.split(graphs, options, inherited).write(path),
         )  # fmt: skip
-        return Prepared(stored, split, stored, outline, graphs.describe())
+        return Prepared(stored, split, stored, outline, graphs.describe(), asdict(size))
 
     def _inherited(self, roles: np.ndarray) -> np.ndarray:
         """Graphs have no ids, so they are known again by their content."""

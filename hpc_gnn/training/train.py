@@ -1,11 +1,9 @@
 """A training job, from the user's files to a run folder."""
 
-import re
 import signal
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
@@ -17,11 +15,12 @@ from hpc_gnn.errors import Interrupted, UserError
 from hpc_gnn.graph.report import report_lines
 from hpc_gnn.graph.source import Source
 from hpc_gnn.kernels import tuning
+from hpc_gnn.limits import peak_memory
 from hpc_gnn.models.custom import MakeLayer
 from hpc_gnn.reporting import summaries
 from hpc_gnn.reporting.progress import Progress
 from hpc_gnn.tasks.task import Prepared
-from hpc_gnn.training import jobs, lock, prepare, resume
+from hpc_gnn.training import jobs, lock, memory, prepare, resume
 from hpc_gnn.training.checkpoint import load_model
 from hpc_gnn.training.loop import Loop
 from hpc_gnn.training.run import Run
@@ -52,9 +51,11 @@ class Training:
     def finish(self, *, keep: bool = False) -> dict[str, Any]:
         """Start the run, go on with it or find it finished. With `keep`, it is not overwritten. Collective."""
         world, start = self.world, time.monotonic()
-        device = jobs.claim_hardware(world, self.options)
+        device, hosts = jobs.claim_hardware(world, self.options), memory.hosts_of(world, self.options)
         with ExitStack() as held:
-            plan, files, key = world.on_root(lambda: self._prepare(held, self.overwrite and not keep), patient=True)
+            plan, files, key = world.on_root(
+                lambda: self._prepare(held, self.overwrite and not keep, device, hosts), patient=True
+            )
             if plan.result is None:
                 return self._train(plan, files, key, device, start)
         unused = ", ".join(
@@ -65,7 +66,9 @@ class Training:
         )
         return plan.result
 
-    def _prepare(self, held: ExitStack, overwrite: bool) -> tuple[resume.Plan, Any, str]:
+    def _prepare(
+        self, held: ExitStack, overwrite: bool, device: torch.device, hosts: list[memory.Host]
+    ) -> tuple[resume.Plan, Any, str]:
         run, say, ranks = self.run, self.progress.say, self.world.size
         run.check_free()
         check_lock = held.enter_context(lock.locked(run.folder))
@@ -74,7 +77,9 @@ class Training:
         if self.init_from is not None and (plan.anew or not run.checkpoint.exists()):
             self._check_init(earlier := self.init_from)
         say(f"preparing {self.source} for {counted(ranks, 'rank')}")
-        preparation = prepare.preparation(self.task, self.source, self.options, earlier)
+        preparation = prepare.preparation(
+            self.task, self.source, replace(self.options, device=device.type), earlier, hosts
+        )
         for line in report_lines(preparation.report):
             say(line)
         if not plan.anew:
@@ -126,7 +131,7 @@ class Training:
         if any(world.gather_all(bool(self.signals.received))):
             self._leave(first)
         figures = loop.train(self.signals) or self._leave(loop.history.steps)
-        result: dict[str, Any] = setup | {"metric": work.selection[0]} | figures | work.yardsticks()
+        result: dict[str, Any] = setup | {"metric": work.selection[0], "size": files.size} | figures | work.yardsticks()
         result["seconds"] = {"prepare": prepared, **result["seconds"], "total": earlier + time.monotonic() - start}
         result["peak_memory_bytes"] = world.gather_all(peak_memory())
         result = world.from_root(result)
@@ -148,8 +153,3 @@ class Training:
                 self.world.on_root(lambda: launcher.requeue(str(job)))
         command = "The same command, without --overwrite," if self.overwrite else "The same command"
         raise Interrupted(f"saved step {last:,} of {self.run.folder} on {name}. {command} resumes it.")
-
-
-def peak_memory() -> int:
-    """Resident bytes at their highest, the shared pages that this rank touched included."""
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])

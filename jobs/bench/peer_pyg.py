@@ -81,7 +81,7 @@ class Gin(nn.Module):
             nn.ModuleList(map(GINConv, stages)),
             nn.ModuleList(nn.BatchNorm1d(64) for _ in range(4)),
         )
-        self.head = nn.Sequential(nn.Linear(64, 64), nn.ReLU(inplace=True), nn.Dropout(0.5), nn.Linear(64, classes))
+        self.head = nn.Sequential(nn.Linear(64, 64), nn.ReLU(inplace=True), nn.Linear(64, classes))
         self.csr = csr
 
     def forward(self, batch: Any) -> Tensor:
@@ -109,7 +109,7 @@ def graph(worker: Worker) -> None:
             optimiser.step()
 
     models = [worker.parallel(Gin(worker.x.shape[1], int(labels.max()) + 1, csr)) for csr in (False, True)]
-    step = fastest([functools.partial(epoch, model, worker.adam(model, 0.005)) for model in models], worker.share)
+    step = fastest([functools.partial(epoch, model, worker.adam(model, 0.002)) for model in models], worker.share)
     worker.serve({"step": functools.partial(timed, step)})
 
 

@@ -89,7 +89,7 @@ def test_no_shard_depends_on_a_held_out_edge(tmp_path, monkeypatch):
         edges = np.concatenate([train, held_out])
         order = np.lexsort(edges.T[::-1])
         roles = np.where(order < len(train), TRAIN, 1 + order % 2).astype(np.int8)
-        monkeypatch.setattr("hpc_gnn.tasks.link.split_edges", lambda *_, roles=roles: Split(roles, {}))
+        monkeypatch.setattr("hpc_gnn.tasks.link.split_edges", lambda *_, roles=roles, **__: Split(roles, {}))
         write_graph(Graph(60, edges[order], graph.features), tmp_path / f"{turn}.h5")
         found.append(contents(hpc_gnn.prepare(tmp_path / f"{turn}.h5", 3)["path"]))
     np.testing.assert_equal(*found)

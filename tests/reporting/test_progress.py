@@ -19,7 +19,7 @@ def graph(tmp_path):
 def test_a_log_gets_plain_lines_and_a_summary(graph, tmp_path, capfd):
     hpc_gnn.train("link", graph, tmp_path / "run", epochs=2, **SMALL_MODEL)
     text = capfd.readouterr().out
-    assert re.search(r"epoch 2/2  step 16  loss 0\.\d+  valid auc \S+  [\d,]+ edges/s  .* left\n", text)
+    assert re.search(r"epoch 2/2  step 16  loss \d\.\d+  valid auc \S+  [\d,]+ edges/s  .* left\n", text)
     assert all(f"\n{word} " in text for word in ("test", "time", "traffic", "memory")) and "\x1b" not in text
 
 

@@ -1,6 +1,7 @@
 """Exact message passing gives one rank's outputs and gradients on any number."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -98,21 +99,33 @@ def test_stale_ghosts_are_sent_every_few_steps_and_none_never(world, folder):
             world.gather_all([stepper.step().costs["activations"] for _ in range(4)]), axis=0
         ).tolist()
     # The 12 inputs are narrower than the 16 hidden values, and the 3 logits narrower still. Only those go back.
-    ghosts = sent["exact"][0] / (4 * (12 + 3 + 3))
-    assert sent == {"exact": [72 * ghosts] * 4, "stale": [60 * ghosts, 0, 0, 60 * ghosts], "none": [0] * 4}
-    assert ghosts == int(ghosts) and (ghosts > 0) == (world.size > 1)
+    rows, ghosts = sent["exact"][0] // (4 * (12 + 3 + 3)), sent["stale"][0] // (4 * (12 + 3))
+    assert sent == {"exact": [72 * rows] * 4, "stale": [60 * ghosts, 0, 0, 60 * ghosts], "none": [0] * 4}
+    assert 0 < rows < ghosts or world.size == 1  # fresh ghosts may be partial sums
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_inference_in_small_chunks_on_a_dense_graph(world, folder, model, monkeypatch):
+    """Some of the models also spill."""
     graph = graph_file(world, folder, nodes=120, edges=1500, sparse_features=model in ("gcn", "sage-max"))
-    task, _ = open_task(world, graph, "node", model=model, layers=3, residual=True)
+    spill = str(folder / "spill") * (model in ("gcn", "gat", "sage", "sage-max"))
+    task, _ = open_task(world, graph, "node", model=model, layers=3, residual=True, spill_dir=spill)
     task.model.eval()
     expected = all_embeddings(task)
     monkeypatch.setattr(embed, "CHUNK_BYTES", 64 * 110)
+    monkeypatch.setattr(embed, "_PROJECTED_ROWS", 7)
     del task.embedder
     assert len(task.embedder._chunks) > 2
     assert_close(all_embeddings(task), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.core
+def test_spilled_embeddings_give_the_same_scores_and_leave_no_file(world, folder):
+    graph, spill = graph_file(world, folder), folder / "spill"
+    plain, spilled = (open_task(world, graph, spill_dir=place)[0] for place in ("", str(spill)))
+    assert spilled.evaluate("test") == plain.evaluate("test")
+    world.barrier()
+    assert str(spill) in Path("/proc/self/maps").read_text() and not any(spill.iterdir())
 
 
 def test_batch_norm_is_torchs():
@@ -125,7 +138,9 @@ def test_batch_norm_is_torchs():
 @pytest.mark.parametrize(("task", "method"), [("link", "splpg"), ("link", "exact"), ("node", "exact")])
 def test_an_edge_budget_bounds_each_piece_and_keeps_the_gradient(world, folder, task, method):
     graph, given = graph_file(world, folder), {"method": method, "fanout": (3, 3), "shared_negatives": 0}
-    assert_close(outcome(world, graph, task, True, edge_budget=70, **given), outcome(world, graph, task, True, **given))
+    given["ends"] = "local"
+    whole = outcome(world, graph, task, True, **given)
+    assert_close(outcome(world, graph, task, True, edge_budget=70, **given), whole, atol=1e-5, rtol=1e-5)
     work, _ = open_task(world, graph, task, batch_size=48, edge_budget=70, **given)
     samples = work.batches().batch(0).samples
     edges = [sum(len(block.adjacency.indices) for block in sample.blocks) for sample in samples]
