@@ -94,8 +94,9 @@ def read_outline(path: Path) -> Outline:
 def read_edges(graph: Path, split: Path, role: int, piece: int = 0, pieces: int = 1) -> np.ndarray:
     """The edges with this role, in one of equal pieces of the graph's."""
     with open_hdf5(graph, "graph") as file, open_hdf5(split, "split") as roles:
-        rows = slice(*(len(file["edges"]) * bound // pieces for bound in (piece, piece + 1)))
-        return file["edges"][rows][roles["roles"][rows] == role]
+        first, last = (len(file["edges"]) * bound // pieces for bound in (piece, piece + 1))
+        chunks = (slice(start, min(last, start + _CHUNK_ROWS)) for start in range(first, last + 1, _CHUNK_ROWS))
+        return np.concatenate([file["edges"][rows].compress(roles["roles"][rows] == role, 0) for rows in chunks])
 
 
 def read_rows(path: Path, kind: str, name: str, rows: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from hpc_gnn.sampling.hops import Hops
 from hpc_gnn.sampling.learned import LearnedRows
 
 CHUNK_BYTES = 512 << 20  # the most that the source rows of a chunk may take on a GPU, or those of all chunks on a host
+_KEPT_CHUNKS = 32  # more are planned anew for each layer, since their blocks would take twice the room of the lists
 _PROJECTED_ROWS = 1 << 16  # at once, on their way to a spill file
 
 
@@ -44,9 +45,11 @@ class Embedder:
         self._streams = learned is None and (first.needs_dense_inputs or not fit)
         width = max(first.shape.hidden, first.shape.inputs if self._streams else 0)
         sharing = max(self._part.world.gather_all(self._part.world.host.size)) if in_host else 1
-        self._chunks = self._cut(max(1, CHUNK_BYTES // (4 * width * sharing)), first)
+        self.runs = self._cut(max(1, CHUNK_BYTES // (4 * width * sharing)), first)
+        self._kept = list(self._chunks()) if len(self.runs) <= _KEPT_CHUNKS else []
 
-    def _cut(self, most_rows: int, layer: Layer) -> list[_Chunk]:
+    def _cut(self, most_rows: int, layer: Layer) -> list[np.ndarray]:
+        """The chunks' destinations."""
         part = self._part
         nodes = np.arange(part.low, part.high, dtype=np.int32)
         # A chunk has no more sources than the graph has nodes, nor than it has destinations and edges.
@@ -55,8 +58,10 @@ class Embedder:
         small = part.nodes <= most_rows and not layer.holds_a_row_per_edge
         count = 1 if small else max(part.world.gather_all(-(-total // most_rows)))
         bounds = np.searchsorted(costs, np.arange(count + 1) * total // count, "right").tolist()
-        made = (self._hops.hop(nodes[first:last]) for first, last in pairwise(bounds))
-        return [_Chunk(block, sources.local) for block, sources in made]
+        return [nodes[first:last] for first, last in pairwise(bounds)]
+
+    def _chunks(self) -> Iterator[_Chunk]:
+        return (_Chunk(block, sources.local) for block, sources in map(self._hops.hop, self.runs))
 
     def embed(self, layers: int | None = None) -> Tensor:
         """[the rank's nodes, width], after all layers or that many."""
@@ -65,10 +70,10 @@ class Embedder:
     @torch.no_grad()
     def pieces(self, layers: int | None = None) -> Iterator[Tensor]:
         """The same in consecutive runs of rows, for a reader that need not hold them all."""
-        if len(self._chunks) > 1:
+        if len(self.runs) > 1:
             release_freed_memory()
         x: Any = None if self._learned is None else self._learned.values
-        if x is None and not (self._streams and len(self._chunks) > 1):
+        if x is None and not (self._streams and len(self.runs) > 1):
             x = self._draw.all_inputs()
         last = len(self._encoder.stack[:layers]) - 1
         for depth in range(last):
@@ -83,24 +88,24 @@ class Embedder:
             return self._encoder.finish(depth, block, x, layer.combine(block, x, messages), defer=defer)
 
         messages = None if x is None else self._messages(layer, x, project)
-        for block, sources in self._chunks:
+        for block, sources in self._kept or self._chunks():
             if x is None or messages is None:
                 inputs = self._draw.inputs(sources)
                 yield compute(block, inputs, layer.messages(inputs, project))
-            elif len(self._chunks) == 1:
+            elif len(self.runs) == 1:
                 yield compute(block, x, messages, defer)
             else:
                 places = upload(sources - self._part.low, self._draw.device)
                 yield compute(block, pick(x, places), Messages(pick(messages.rows, places), messages.projected))
 
     def _messages(self, layer: Layer, x: Any, project: bool) -> Messages:
-        if not (self._spill and len(self._chunks) > 1 and layer.messages(x[:1], project).projected):
+        if not (self._spill and len(self.runs) > 1 and layer.messages(x[:1], project).projected):
             return layer.messages(x, project)
         starts = range(0, len(x), _PROJECTED_ROWS)
         return Messages(self._joined(layer.messages(x[at : at + _PROJECTED_ROWS], project).rows for at in starts), True)
 
     def _joined(self, pieces: Iterable[Any]) -> Any:
-        if len(self._chunks) == 1:
+        if len(self.runs) == 1:
             (whole,) = pieces
             return whole
         out, filled = None, 0

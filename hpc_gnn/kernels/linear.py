@@ -29,7 +29,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.dtype = state.product_dtype
-        x = x.to(ctx.dtype)
+        x = x.to(products.activation_dtype(x, ctx.dtype))
         ctx.save_for_backward(x, weight)
         return products.product(x, weight, bias, ctx.dtype)
 
@@ -37,7 +37,7 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         bias = column_sums(grad) if ctx.needs_input_grad[2] else None
-        grad = grad.to(ctx.dtype).contiguous()
+        grad = grad.to(x.dtype).contiguous()
         return (
             products.product(grad, weight, None, ctx.dtype, turn=True) if ctx.needs_input_grad[0] else None,
             products.inner(x, grad, ctx.dtype),

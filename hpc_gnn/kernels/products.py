@@ -1,56 +1,83 @@
 """Dense matrix products, without gradients. Every one goes through here."""
 
 import functools
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from hpc_gnn.kernels.cpu import dense, small
-from hpc_gnn.kernels.tuning import has_avx512, has_bf16, on_cpu, sgemm_address
+from hpc_gnn.kernels.tuning import blas_has_avx512, has_bf16, on_cpu, onednn_is_faster, sgemm_address
+
+# oneDNN compiles and keeps a kernel for each shape, at 0.4 ms and 0.5 MB, and no two batches have the same number of
+# rows. So it gets blocks of a few sizes, which also stay in the cache, and BLAS gets the rows that are left over.
+_MOST_ROWS, _LEAST_TERMS = 2048, 1 << 23  # of a block
+_LEAST_WEIGHTS = 1 << 13
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, *, turn: bool = False) -> Tensor:
     """x @ weight + bias, with `weight` transposed if `turn`."""
-    if not _by_blas(x, dtype):
-        return _by_torch(x, weight.T if turn else weight, bias, dtype)
-    out = x.new_empty(len(x), weight.shape[0 if turn else 1])
+    right = weight.T if turn else weight
+    if not _is_native(x, dtype):
+        return _by_torch(x, right, bias, dtype)
+    out, bounds = x.new_empty(len(x), right.shape[1]), _blocks(len(x), weight.numel(), dtype)
+    if done := bounds[-1]:
+        turned, added = right.T.to(dtype).contiguous(), None if bias is None else bias.to(dtype)
+        for first, last in pairwise(bounds):
+            out[first:last] = _by_onednn(x[first:last].to(dtype), turned, added)
     if _is_small(x, out):
-        small.product(x, (weight.T if turn else weight).contiguous(), None if bias is None else bias[None], out)
-    else:
-        dense.product(sgemm_address(), x, weight, turn, bias, out)
+        small.product(x, right.contiguous(), None if bias is None else bias[None], out)
+    elif done < len(x):
+        dense.product(sgemm_address(), x[done:], weight, turn, bias, out[done:])
     return out
 
 
 def inner(x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
     """x.T @ y"""
-    if not _by_blas(x, dtype):
+    if not _is_native(x, dtype):
         return _by_torch(x.T, y, None, dtype)
-    partial = x.new_empty(dense.inner_groups(*x.shape), x.shape[1], y.shape[1])
+    bounds = _blocks(len(x) - 1, x.shape[1] * y.shape[1], dtype)
+    done = bounds[-1]
+    partial = x.new_empty(dense.inner_groups(len(x) - done, x.shape[1]), x.shape[1], y.shape[1])
     if _is_small(x, y):
         small.inner_product(x, y, partial.zero_().flatten(0, 1))
     else:
-        dense.inner_product(sgemm_address(), x, y, partial.flatten(0, 1))
-    return partial[0] if len(partial) == 1 else functools.reduce(Tensor.add_, partial[2:], partial[0] + partial[1])
+        dense.inner_product(sgemm_address(), x[done:], y[done:], partial.flatten(0, 1))
+    out = partial[0] if len(partial) == 1 else functools.reduce(Tensor.add_, partial[2:], partial[0] + partial[1])
+    for first, last in pairwise(bounds):
+        left, right = x[first:last].to(dtype).T, y[first:last].to(dtype)
+        out += left @ right if dtype == torch.bfloat16 else _by_onednn(left, right.T, None)
+    return out
+
+
+def _blocks(rows: int, weights: int, dtype: torch.dtype) -> list[int]:
+    """The bounds of oneDNN's blocks, from row 0 on."""
+    bounds, size = [0], _MOST_ROWS
+    if weights >= _LEAST_WEIGHTS and (dtype == torch.bfloat16 or onednn_is_faster()):
+        while size * weights >= _LEAST_TERMS and size >= 64:
+            bounds, size = bounds + list(range(bounds[-1] + size, rows + 1, size)), size // 2
+    return bounds
 
 
 def _is_small(inputs: Tensor, outputs: Tensor) -> bool:
     """With AVX-512, OpenBLAS has kernels of its own for these."""
-    return small.suit(inputs.shape[1], outputs.shape[1]) and not has_avx512()
+    return small.suit(inputs.shape[1], outputs.shape[1]) and not blas_has_avx512()
 
 
-def _by_blas(x: Tensor, dtype: torch.dtype) -> bool:
-    return on_cpu(x) and dtype == torch.float32 and len(x) > 0 and sgemm_address() != 0
+def _is_native(x: Tensor, dtype: torch.dtype) -> bool:
+    return on_cpu(x) and len(x) > 0 and (dtype == torch.float32 or (dtype == torch.bfloat16 and has_bf16(x.device)))
+
+
+def _by_onednn(x: Tensor, turned: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, turned, bias, "none", [], "")
 
 
 def _by_torch(a: Tensor, b: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
-    if dtype == torch.float32 and on_cpu(a) and a.numel():
-        return torch.ops.mkldnn._linear_pointwise(a, b.T, bias, "none", [], "")
     a, b = a.to(dtype), b.to(dtype)
     if not a.is_cpu:
         return a @ b if bias is None else torch.addmm(bias.to(dtype), a, b)
-    # Without the hardware, the detour through fp32 rounds alike and is far faster than torch's emulation.
-    result = a @ b if dtype == torch.bfloat16 and has_bf16(a.device) else (a.float() @ b.float()).to(dtype)
-    result = result.to(activation_dtype(a, dtype))
+    # The detour through fp32 rounds alike, and is far faster than torch's emulation.
+    result = (a.float() @ b.float()).to(dtype).to(activation_dtype(a, dtype))
     return result if bias is None else result.add_(bias)
 
 

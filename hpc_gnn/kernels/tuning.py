@@ -36,21 +36,23 @@ def _cpu_flags() -> frozenset[str]:
     return frozenset(next((line for line in lines if line.startswith(("flags", "Features"))), "").split())
 
 
-def has_avx512() -> bool:
-    return "avx512f" in _cpu_flags()
+@functools.cache
+def sgemm_address() -> int:
+    """Of SciPy's BLAS product. torch's default, MKL, leaves AVX-512 unused on AMD processors."""
+    return get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
 
 
 @functools.cache
-def sgemm_address() -> int:
-    """SciPy's BLAS product, or 0 where torch's oneDNN is the faster.
-
-    torch's default, MKL, leaves AVX-512 unused on AMD processors. OpenBLAS uses all that a processor has, unless it
-    does not know the model or OPENBLAS_CORETYPE holds it back.
-    """
-    address = get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
+def blas_has_avx512() -> bool:
+    """OpenBLAS uses all that a processor has, unless it does not know the model or OPENBLAS_CORETYPE holds it back."""
+    sgemm_address()
     kernels = {str(library.get("architecture")).lower() for library in threadpoolctl.threadpool_info()}
-    held_back = has_avx512() and kernels & {"haswell", "zen", "sandybridge", "nehalem", "prescott"}
-    return 0 if held_back and torch.backends.mkldnn.is_available() else address
+    return "avx512f" in _cpu_flags() and not kernels & {"haswell", "zen", "sandybridge", "nehalem", "prescott"}
+
+
+def onednn_is_faster() -> bool:
+    """In fp32."""
+    return "avx512f" in _cpu_flags() and not blas_has_avx512() and torch.backends.mkldnn.is_available()
 
 
 def pick_device(choice: str, host_rank: int) -> torch.device:
@@ -83,7 +85,7 @@ def explaining_device_memory() -> Iterator[None]:
 def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(_cpu_flags() & {"avx512_bf16", "amx_bf16"})
+    return bool(_cpu_flags() & {"avx512_bf16", "amx_bf16"}) and torch.backends.mkldnn.is_available()
 
 
 @contextmanager
@@ -117,10 +119,11 @@ def using_threads(threads: int) -> Iterator[None]:
 
 def keep_freed_memory() -> None:
     """Have glibc reuse large blocks. By default it returns them, and each step pays for its page faults anew."""
-    trim_threshold, mmap_max = -1, -4
+    trim_threshold, mmap_max, arena_max = -1, -4, -8
     with suppress(AttributeError):
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_max, 0)
+        mallopt(arena_max, 1)  # threads reuse each other's blocks, and all can be released
         mallopt(trim_threshold, 2**31 - 1)
 
 

@@ -147,6 +147,9 @@ class LinkTask(PartedTask):
 
     def evaluate(self, *roles: str) -> dict[str, Metrics]:
         self.scorer()
+        return self.evaluate_again(*roles)
+
+    def evaluate_again(self, *roles: str) -> dict[str, Metrics]:
         return {role: self._pool(role).metrics() for role in roles}
 
     def yardsticks(self) -> dict[str, Any]:

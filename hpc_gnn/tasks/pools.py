@@ -11,6 +11,7 @@ from hpc_gnn.graph.store import read_edges
 from hpc_gnn.inference.pairs import PairScorer
 from hpc_gnn.inference.suggest import Ranking, Suggester
 from hpc_gnn.kernels.overlaps import ADAMIC_ADAR, SOURCE_DEGREE, TARGET_DEGREE
+from hpc_gnn.kernels.tuning import release_freed_memory
 from hpc_gnn.tasks.metrics import ranking_metrics
 from hpc_gnn.tasks.task import Metrics, Prepared
 
@@ -49,6 +50,7 @@ class Pool:
 def yardsticks(scorer: PairScorer, test: Pool, files: Prepared, first_target: int | None) -> dict[str, Metrics]:
     """Test metrics of the model and the rules. Recall is the share of a source's test edges among its suggestions."""
     part, world = scorer.part, scorer.part.world
+    release_freed_memory()
     rules = {name: rule for name, rule in RULES.items() if first_target is None or name != "adamic-adar"}
     both_ways = first_target is None and not part.directed
     sources, links = world.on_root(lambda: _sampled_links(files, both_ways=both_ways), patient=True)
@@ -72,7 +74,7 @@ def yardsticks(scorer: PairScorer, test: Pool, files: Prepared, first_target: in
 def _sampled_links(files: Prepared, *, both_ways: bool) -> tuple[np.ndarray, list[np.ndarray]]:
     """Some sources, with all their test edges and all their validation edges."""
     tests, valid = (read_edges(files.graph, files.split, role) for role in (TEST, VALID))
-    links = [tests if len(tests) else Split.read(files.split).positives["test"], valid]
-    links = [np.concatenate([pairs, pairs[:, ::-1]]) if both_ways else pairs for pairs in links]
-    sources = np.sort(np.random.default_rng(0).permutation(distinct(links[0][:, 0]))[:RECALL_SOURCES])
-    return sources, [pairs[np.isin(pairs[:, 0], sources)] for pairs in links]
+    tests, ways = tests if len(tests) else Split.read(files.split).positives["test"], (1, -1)[: 1 + both_ways]
+    sources = np.sort(np.random.default_rng(0).permutation(distinct(tests[:, : len(ways)].ravel()))[:RECALL_SOURCES])
+    turned = ([pairs[:, ::way] for way in ways] for pairs in (tests, valid))
+    return sources, [np.concatenate([pairs[np.isin(pairs[:, 0], sources)] for pairs in both]) for both in turned]

@@ -135,6 +135,10 @@ class Task:
         """The metrics on "valid" or "test", the same on all ranks."""
         raise NotImplementedError
 
+    def evaluate_again(self, *roles: str) -> dict[str, Metrics]:
+        """For a model that is as it was in the last `evaluate`."""
+        return self.evaluate(*roles)
+
     def yardsticks(self) -> dict[str, Any]:
         """For `result.json`: what the model is to be held against."""
         return {}

@@ -80,7 +80,8 @@ class Loop:
         for name, rows in self._best_nodes.items():
             self._task.node_state()[name].copy_(rows)
         start = time.monotonic()
-        metrics = self._task.evaluate("valid", "test")
+        again = history.position > first and not history.misses
+        metrics = (self._task.evaluate_again if again else self._task.evaluate)("valid", "test")
         history.evaluating += time.monotonic() - start
         return {"stopped_by": self._reason(), **history.figures(self._world.size), **metrics}
 

@@ -66,7 +66,6 @@ def estimate(task: str, size: Size, options: Options, ranks: int, on_host: int, 
         halo, thinned = on_host * size.halo(ranks), options.view == "sparsified"
         parts["graph"] += size.halo(ranks / on_host) * size.row_bytes + entries * size.cut_share * _ENTRY
         parts["graph"] += thinned * (nodes + halo) * (_HEAD + _KEPT * _ENTRY * entries / nodes)
-    parts["graph"] += entries * _ENTRY  # inference's blocks
     if options.device == "cpu":
         layer = nodes * options.hidden * _VALUE
         held = min(2, options.layers - 1) + (task == "link") * (1.5 if options.decoder == "structural" else 1)

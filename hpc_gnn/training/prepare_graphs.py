@@ -30,8 +30,8 @@ class GraphsPreparation:
     def __init__(
         self, source: Source | None, options: Options, earlier: Run | None, hosts: Sequence[memory.Host]
     ) -> None:
-        self._hosts = hosts
         self._source, self._options, self._earlier, self._cache = source, options, earlier, Cache(options.cache_dir)
+        self._hosts = hosts
         self._old: Any = None if earlier is None else Collection.read(earlier.graph)
         self._graphs: Any = (
             self._old if source is None else load_collection(source, getattr(self._old, "encoding", None))

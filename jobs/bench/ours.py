@@ -32,7 +32,7 @@ def products_alone(step: Callable[[], Any], repeats: int) -> list[float]:
         for call in product.call_args_list:
             products.product(*call.args[:2], None, torch.float32, **call.kwargs)
         for call in inner.call_args_list:
-            products.inner(*call.args)
+            products.inner(*call.args[:2], torch.float32)
 
     def by_torch() -> None:
         for left, right in pairs:

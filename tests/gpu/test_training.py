@@ -85,7 +85,7 @@ def test_inference_reads_features_that_do_not_fit_in_chunks(
         task, _ = open_task(world, graph, "node", device=device.type, device_cache_mb=0.0001)
         task.model.eval()
         assert_close(task.embeddings().cpu(), expected, atol=1e-5, rtol=1e-4)
-    assert task.embedder._streams and len(task.embedder._chunks) > 1
+    assert task.embedder._streams and len(task.embedder.runs) > 1
 
 
 def test_a_whole_job(world, folder, device, gpu_path):

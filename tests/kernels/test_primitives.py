@@ -1,13 +1,12 @@
 from unittest import mock
 
 import numpy as np
-import pytest
 import torch
 from hypothesis import given, strategies
 from support import seeds, sparse_rows
 from torch.testing import assert_close
 
-from hpc_gnn.kernels import primitives, products, tuning
+from hpc_gnn.kernels import primitives, tuning
 from hpc_gnn.kernels.linear import linear
 from hpc_gnn.kernels.primitives import Scales
 from hpc_gnn.kernels.rows import DenseRows
@@ -57,24 +56,6 @@ def test_linear_and_its_gradients_are_torchs(seed, width, count, inputs, keep_sp
     assert_close(
         torch.autograd.grad(ours, leaves, grad), torch.autograd.grad(theirs, leaves, grad), atol=1e-3, rtol=1e-4
     )
-
-
-@pytest.mark.parametrize(("precision", "blas", "tolerance"), [("fp32", False, 1e-3), ("bf16", True, 0.5)])
-def test_the_other_matrix_products(monkeypatch, precision, blas, tolerance):
-    if not blas:
-        monkeypatch.setattr(products, "sgemm_address", lambda: 0)
-    torch.manual_seed(0)
-    leaves, grad = (
-        (torch.randn(90, 40, requires_grad=True), torch.randn(40, 70, requires_grad=True)),
-        torch.randn(90, 70),
-    )
-    with tuning.products_in(precision):
-        ours, theirs = linear(*leaves), leaves[0] @ leaves[1]
-    assert_close(
-        (ours, torch.autograd.grad(ours, leaves, grad)), (theirs, torch.autograd.grad(theirs, leaves, grad)),
-        atol=tolerance, rtol=0,
-    )  # fmt: skip
-    assert torch.equal(ours, ours.bfloat16().float()) == (precision == "bf16")
 
 
 def test_results_do_not_depend_on_the_threads():

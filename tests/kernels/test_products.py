@@ -1,11 +1,26 @@
+import pytest
 import torch
 from hypothesis import given, strategies
 from support import seeds
 from torch.testing import assert_close
 
+from hpc_gnn.kernels import products, tuning
 from hpc_gnn.kernels.cpu import small
 from hpc_gnn.kernels.dots import split_dots
+from hpc_gnn.kernels.linear import linear
 from hpc_gnn.kernels.rows import DenseRows
+
+
+@pytest.mark.parametrize("rows", [1, 2048, 2900])
+@pytest.mark.parametrize(("precision", "onednn"), [("fp32", False), ("fp32", True), ("bf16", False)])
+def test_every_way_to_multiply(monkeypatch, rows, precision, onednn):
+    monkeypatch.setattr(products, "onednn_is_faster", lambda: onednn)
+    leaves = [torch.randn(shape, requires_grad=True) for shape in ((rows, 200), (200, 180), (180,))]
+    with tuning.products_in(precision):
+        outs, grad = (linear(*leaves), leaves[0] @ leaves[1] + leaves[2]), torch.randn(rows, 180)
+    found, expected = ((out, *torch.autograd.grad(out, leaves, grad)) for out in outs)
+    error = max((ours - theirs).norm() / theirs.norm() for ours, theirs in zip(found, expected))
+    assert error < 1e-5 if precision == "fp32" else error < 1e-2 and (error > 1e-3 or rows == 1)
 
 
 @given(seeds, strategies.integers(1, 700), strategies.integers(1, 64))

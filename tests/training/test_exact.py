@@ -115,7 +115,7 @@ def test_inference_in_small_chunks_on_a_dense_graph(world, folder, model, monkey
     monkeypatch.setattr(embed, "CHUNK_BYTES", 64 * 110)
     monkeypatch.setattr(embed, "_PROJECTED_ROWS", 7)
     del task.embedder
-    assert len(task.embedder._chunks) > 2
+    assert len(task.embedder.runs) > 2
     assert_close(all_embeddings(task), expected, atol=1e-4, rtol=1e-4)
 
 
