@@ -39,7 +39,7 @@ def train(
     with signals.noting(signal.SIGUSR1), _world(comm) as world:
         source = _source(graph, options)
         options |= {} if layer is None else {"model": "custom"}
-        settings = world.on_root(lambda: _options(task, config, options, out, init_from))
+        settings, dense = world.on_root(lambda: _options(task, config, options, out, init_from))
         from hpc_gnn.reporting.progress import Progress
         from hpc_gnn.training.folds import cross_validate
         from hpc_gnn.training.run import Run
@@ -49,7 +49,9 @@ def train(
             None if init_from is None else Run(Path(init_from)),
             Progress(silent=quiet or world.rank > 0),
         )
-        training = Training(world, task, source, Run(Path(out)), settings, signals, progress, overwrite, earlier, layer)
+        training = Training(
+            world, task, source, Run(Path(out)), settings, signals, progress, overwrite, earlier, layer, dense
+        )
         return cross_validate(training) if settings.folds and not settings.fold else training.result()
 
 
@@ -149,13 +151,13 @@ def prepare(
     """Make the shards that `train` on `ranks` ranks would, and return their cut, balance and sizes."""
 
     def work() -> dict[str, Any]:
-        source, settings = _source(graph, options), _options(task, config, options, None, init_from)
+        source, (settings, dense) = _source(graph, options), _options(task, config, options, None, init_from)
         if ranks < 1:
             raise UserError(f"--ranks must be at least 1, not {ranks}.")
         from hpc_gnn.training.prepare import for_training
         from hpc_gnn.training.run import Run
 
-        files = for_training(task, source, settings, ranks, None if init_from is None else Run(Path(init_from)))
+        files = for_training(task, source, settings, ranks, None if init_from is None else Run(Path(init_from)), dense)
         return files.summary | {"path": str(files.shards)}
 
     with _world(comm) as world:
@@ -271,8 +273,8 @@ def _reopening(
 def _options(
     task: str, config: PathLike | None, options: Mapping[str, Any], out: PathLike | None = None,
     init_from: PathLike | None = None,
-) -> Options:  # fmt: skip
-    """A warm start takes the shape of its model from the earlier run."""
+) -> tuple[Options, Options | None]:  # fmt: skip
+    """The options, and those for a dense graph if the recipe is left open. A warm start keeps the model's shape."""
     from hpc_gnn.files import cache_folder
     from hpc_gnn.training.run import Run
 
@@ -283,5 +285,7 @@ def _options(
             {}
         )
         given = {name: getattr(stored, name) for name, option in FIELDS.items() if option.metadata["shape"]} | given
-    resolved = resolve(task, given)
-    return dataclasses.replace(resolved, cache_dir=str(cache_folder(resolved.cache_dir, out)))
+        given = ({"recipe": "dense"} if stored.recipe == "dense" and task == "link" else {}) | given
+    given["cache_dir"] = cache_folder(resolve(task, given).cache_dir, out)
+    left_open = task == "link" and init_from is None and "recipe" not in given
+    return resolve(task, given), resolve(task, given | {"recipe": "dense"}) if left_open else None

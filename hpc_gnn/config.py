@@ -51,8 +51,12 @@ AUTO = "auto"
 # What each task's recipes change from the defaults that `Options` declares.
 _LINK = {
     "model": "sgc", "layers": 2, "hidden": 128, "decoder": "structural", "negatives": "both", "ends": "owners",
-    "alpha": AUTO, "batch_size": AUTO, "lr": 0.01, "input_dropout": 0.4, "scale_counts": True, "average_steps": 20,
+    "alpha": AUTO, "batch_size": AUTO, "lr": 0.01, "input_dropout": 0.5, "scale_counts": True, "average_steps": 40,
     "own_weight": 0.5, "shared_negatives": 256,
+}  # fmt: skip
+_DENSE_LINK = _LINK | {
+    "layers": 1, "hidden": 256, "embedding_width": 256, "decoder": "mlp", "shared_negatives": 0, "lr": 0.005,
+    "embedding_lr": 0.3, "input_dropout": 0.6, "average_steps": 100,
 }  # fmt: skip
 _NODE = {
     "method": "exact", "model": "gcn", "layers": 2, "hidden": 64, "heads": 8, "batch_size": 0, "lr": 0.01,
@@ -64,11 +68,11 @@ _GRAPH = {
     "epochs": 100, "patience": 50, "average_steps": 150,
 }  # fmt: skip
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
-    "link": {"default": _LINK, "paper": {"patience": 0, "edge_weights": False}},
+    "link": {"default": _LINK, "dense": _DENSE_LINK, "paper": {"patience": 0, "edge_weights": False}},
     "node": {"default": _NODE},
     "graph": {"default": _GRAPH},
 }
-_LINK_FANOUT = (25, 10)
+_LINK_FANOUTS = {"default": (25, 10), "dense": (10,)}
 _NODE_BATCH = 512  # where sampling is asked for without a batch size
 
 
@@ -84,7 +88,9 @@ class Options:
     """The settings of a run. On the command line, `batch_size` is `--batch-size`."""
 
     method: str = _option("splpg", "how training is spread over the ranks", choices=METHODS)
-    recipe: str = _option("default", "a named set of defaults for the other options", choices=RECIPES["link"])
+    recipe: str = _option(
+        "default", "a named set of defaults for the other options; a dense graph picks its own", choices=RECIPES["link"]
+    )
     partitioner: str = _option(
         "metis", "how nodes are assigned to ranks", choices=("metis", "louvain", "random", "clusters"), scope="resume"
     )
@@ -247,6 +253,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def suits_dense_recipe(nodes: int, edges: int, has_features: bool) -> bool:
+    """Where most pairs have many common neighbours, their number says little, and learned rows have data enough."""
+    return not has_features and 2 * edges / nodes >= max(100, 0.05 * nodes)
+
+
 def total_batch(options: Options, ranks: int, epoch_items: float, usual: int) -> int:
     """`auto` is the `usual` size on up to 8 ranks, and leaves little data at least 8 steps in an epoch."""
     if str(options.batch_size) != AUTO:
@@ -288,7 +299,8 @@ def resolve(task: str, given: Mapping[str, Any]) -> Options:
     if not options.fanout:
         sampled = {"node": options.batch_size, "link": options.model.startswith("sage")}.get(task)
         fanout = (5, 10, *[25] * options.layers) if sampled else (-1,) * options.layers
-        fanout = (*_LINK_FANOUT, *[5] * options.layers) if task == "link" and recipe == "default" else fanout
+        if task == "link" and recipe in _LINK_FANOUTS:
+            fanout = (*_LINK_FANOUTS[recipe], *[5] * options.layers)
         options = dataclasses.replace(options, fanout=fanout[: options.layers])
     for broken, message in _conflicts(task, options):
         if broken:

@@ -92,7 +92,7 @@ class LinkTask(PartedTask):
         def batch(step: int) -> Batch:
             drawn = edges.batch(step)
             (items, shared), known = negatives.items(drawn, step), None
-            if self.decoder.reads_overlaps or options.hard_negatives:
+            if self.decoder.reads_overlaps or options.hard_negatives or options.negatives == "both":
                 pairs = items[negatives.pairs].transpose(0, 2, 1)
                 table = overlaps(self.part, pairs.reshape(-1, 2))
                 table[pairs[:, :, 0].ravel() == pairs[:, :, 1].ravel(), LINKED] = 1

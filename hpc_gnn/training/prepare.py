@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpc_gnn.config import Options, View
+from hpc_gnn.config import Options, View, suits_dense_recipe
 from hpc_gnn.errors import UserError
 from hpc_gnn.files import create_hdf5
 from hpc_gnn.graph.describe import describe
@@ -55,6 +55,14 @@ class Preparation:
         self.report = self.graph.report
         if self.graph.directed and options.model == "pinsage":
             raise UserError("--model pinsage walks edges in both directions, so it cannot be --directed.")
+
+    def adopts(self, dense: Options | None) -> bool:
+        """Go on with the `dense` recipe's options, if there are such and they suit a new run's graph."""
+        graph = self.graph
+        if dense is None or not suits_dense_recipe(graph.nodes, len(graph.edges), graph.features is not None):
+            return False
+        self._options = replace(dense, device=self._options.device)
+        return True
 
     @cached_property
     def _old(self) -> Graph:
@@ -163,5 +171,9 @@ def preparation(
     return Preparation(task, source, options, earlier, hosts)
 
 
-def for_training(task: str, source: Source, options: Options, parts: int, earlier: Run | None = None) -> Prepared:
-    return preparation(task, source, options, earlier).for_training(parts)
+def for_training(
+    task: str, source: Source, options: Options, parts: int, earlier: Run | None = None, dense: Options | None = None
+) -> Prepared:
+    if isinstance(work := preparation(task, source, options, earlier), Preparation):
+        work.adopts(dense)
+    return work.for_training(parts)

@@ -26,7 +26,7 @@ def plan(run: Run, task: str, options: Options, ranks: int, *, overwrite: bool) 
     """Refuses options that would make it another model."""
     free = [name for name, option in FIELDS.items() if option.metadata["scope"] != "run"]
     settings = {"ranks": ranks} | {name: getattr(options, name) for name in free}
-    if not run.started or (overwrite and not is_own_requeued(run)):
+    if starts_anew(run, overwrite):
         return Plan(True, 0, settings)
     marker = run.marker()
     if marker["task"] != task:
@@ -37,6 +37,10 @@ def plan(run: Run, task: str, options: Options, ranks: int, *, overwrite: bool) 
     changes = {name: (before[name], value) for name, value in settings.items() if before[name] != value}
     total_batch = 0 if "batch_size" in changes else marker["total_batch"]
     return Plan(False, total_batch, settings, changes, None if changes.keys() & _LIMITS else run.result())
+
+
+def starts_anew(run: Run, overwrite: bool) -> bool:
+    return not run.started or (overwrite and not is_own_requeued(run))
 
 
 def differing(old: Options, new: Options, names: list[str]) -> str:

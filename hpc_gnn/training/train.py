@@ -40,6 +40,7 @@ class Training:
     overwrite: bool = False
     init_from: Run | None = None
     layer: MakeLayer | None = None
+    dense: Options | None = None  # replaces `options` on a graph that suits it
 
     def result(self) -> dict[str, Any]:
         """Collective."""
@@ -56,6 +57,7 @@ class Training:
             plan, files, key = world.on_root(
                 lambda: self._prepare(held, self.overwrite and not keep, device, hosts), patient=True
             )
+            self.options = world.from_root(self.options)
             if plan.result is None:
                 return self._train(plan, files, key, device, start)
         unused = ", ".join(
@@ -72,6 +74,8 @@ class Training:
         run, say, ranks = self.run, self.progress.say, self.world.size
         run.check_free()
         check_lock = held.enter_context(lock.locked(run.folder))
+        if self.dense and not resume.starts_anew(run, overwrite) and run.options({}).recipe == self.dense.recipe:
+            self.options = self.dense
         plan = resume.plan(run, self.task, self.options, ranks, overwrite=overwrite)
         earlier = None if plan.anew else run
         if self.init_from is not None and (plan.anew or not run.checkpoint.exists()):
@@ -82,6 +86,9 @@ class Training:
         )
         for line in report_lines(preparation.report):
             say(line)
+        if plan.anew and self.dense and isinstance(preparation, prepare.Preparation) and preparation.adopts(self.dense):
+            say("the graph is dense and has no features, so it gets --recipe dense")
+            self.options, plan = self.dense, resume.plan(run, self.task, self.dense, ranks, overwrite=overwrite)
         if not plan.anew:
             resume.check_graph(run, preparation)
         if plan.result is not None:
