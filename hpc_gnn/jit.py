@@ -70,7 +70,9 @@ def kernel(*, parallel: bool = False, reorder: bool = False) -> Callable[[Callab
 
 
 def _plain(argument: Any, absent: Any) -> Any:
-    return absent if argument is None else argument.detach().numpy() if hasattr(argument, "detach") else argument
+    if argument is None or not hasattr(argument, "detach"):
+        return absent if argument is None else argument
+    return (argument.detach() if argument.requires_grad else argument).numpy()
 
 
 def inline(function: Function) -> Function:

@@ -65,6 +65,9 @@ def _measured(case: Row) -> Row:
     work, size = case["work"], (case["nodes"], case["edges"], case["features"])
     task = "node" if work == "inference" else work
     with World() as world:
+        cores = sorted(os.sched_getaffinity(0))
+        if len(cores) >= world.host.size * case["threads"]:  # else prefetching would have spare cores on few ranks
+            os.sched_setaffinity(0, cores[world.host.rank * case["threads"] :][: case["threads"]])
         options = resolve(task, {"batch_size": case["batch"] // world.size, "threads": case["threads"]})
         device = jobs.claim_hardware(world, options)
         make = small_graphs if task == "graph" else functools.partial(generate_graph, classes=8, seed=0)

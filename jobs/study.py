@@ -1,6 +1,6 @@
 """Rerun the SpLPG study, and print its tables. Finished runs are kept, so the same command goes on where it stopped.
 
-python jobs/study.py [PART ...] [--out runs/study] [--seeds 3] [--epochs 20] [--max-time 60]
+python jobs/study.py [PART ...] [--out runs/study] [--seeds 3] [--epochs 20] [--max-time 50]
 """
 
 import argparse
@@ -27,14 +27,18 @@ def parts(epochs: int, seconds: float) -> dict[str, list[Case]]:
     factors += [paper(alpha=alpha) for alpha in (0.05, 0.1, 0.2, "auto")]
     factors += [paper(sparsifier_weights=True), paper(ends="owners"), paper(model="pinsage", hard_negatives=0.2)]
     factors += [paper(model="gcn", method=method) for method in ("splpg", "splpg-plus")]
+
+    def default(graph: str, ranks: int, **options: Any) -> Case:
+        return graph, ranks, {"max_time": seconds * (2 if graph == "pubmed" else 1), **options}  # it converges slowest
+
     seventy = {"test_share": 0.2, "eval_negatives": 1}
     return {
         "methods": [paper(method=method) for method in METHODS],
         "factors": [paper(), *factors],
         "graphs": [(graph, 8, {"recipe": "paper", "max_time": seconds}) for graph in NAMED[1:]],
-        "default": [(graph, 8, {"max_time": seconds}) for graph in NAMED],
-        "default-alone": [(graph, 1, {"max_time": seconds}) for graph in ("cora", "citeseer", "pubmed", "coauthor-cs")],
-        "default-70-10-20": [(graph, 1, seventy | {"max_time": seconds}) for graph in NAMED[:3]],
+        "default": [default(graph, 8) for graph in NAMED],
+        "default-alone": [default(graph, 1) for graph in (*NAMED[:3], "coauthor-cs")],
+        "default-70-10-20": [default(graph, 1, **seventy) for graph in NAMED[:3]],
     }
 
 
@@ -50,7 +54,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/study"))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--epochs", type=int, default=20, help="on Cora, for the paper's recipe")
-    parser.add_argument("--max-time", type=float, default=60, help="seconds of training in each other run")
+    parser.add_argument("--max-time", type=float, default=50, help="seconds of training in each other run")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     for graph, out, options in json.loads(arguments.worker or "[]"):
@@ -59,7 +63,8 @@ def main() -> None:
         return
     study, out = parts(arguments.epochs, arguments.max_time), arguments.out
     for name in arguments.parts or study:
-        runs = [(case, seed) for case in study[name] for seed in range(1 if name == "graphs" else arguments.seeds)]
+        once = NAMED if name == "graphs" else ["coauthor-physics"]
+        runs = [(case, seed) for case in study[name] for seed in range(1 if case[0] in once else arguments.seeds)]
         waiting = [
             run for run in sorted(runs, key=lambda run: run[1]) if not (folder(out, *run) / "result.json").exists()
         ]

@@ -1,5 +1,6 @@
 """A communicator with its collectives, counted in the ledger and cut to what 32-bit counts allow."""
 
+import os
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
@@ -28,8 +29,8 @@ def _pieces(array: Buffer) -> list[Buffer]:
 class Channel:
     """Every method is collective. One thread at a time uses a channel."""
 
-    def __init__(self, comm: MPI.Intracomm, ledger: Ledger) -> None:
-        self.comm, self.ledger = comm, ledger
+    def __init__(self, comm: MPI.Intracomm, ledger: Ledger, one_host: bool) -> None:
+        self.comm, self.ledger, self._one_host = comm, ledger, one_host
         self.rank, self.size = comm.rank, comm.size
 
     def barrier(self) -> None:
@@ -49,6 +50,8 @@ class Channel:
     def sum_(self, array: Buffer, kind: Kind | None) -> None:
         """Replace `array` by its sum over the ranks."""
         if self.size > 1:
+            if self._one_host:  # where a barrier costs next to nothing, it spares the spinning inside Allreduce
+                wait([self.comm.Ibarrier()])
             for piece in _pieces(array):
                 self.comm.Allreduce(MPI.IN_PLACE, piece)
         if kind is not None:
@@ -68,7 +71,7 @@ class Channel:
     def counts_from(self, counts_to: np.ndarray) -> np.ndarray:
         """Tell each rank a number, and learn what each has for this one."""
         received = np.empty(self.size, np.int64)
-        self.comm.Alltoall(np.ascontiguousarray(counts_to, np.int64), received)
+        wait([self.comm.Ialltoall(np.ascontiguousarray(counts_to, np.int64), received)])
         self.ledger.add_round()
         return received
 
@@ -116,4 +119,6 @@ def _doze(requests: Sequence[Any]) -> None:
 
 @alive
 def wait(requests: Sequence[Any]) -> None:
-    MPI.Request.Waitall(requests)
+    """MPI's own wait would spin, and take half of a core that this rank's other thread needs."""
+    while not MPI.Request.Testall(requests):
+        os.sched_yield()

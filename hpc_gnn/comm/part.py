@@ -13,6 +13,7 @@ from hpc_gnn.comm.world import World
 from hpc_gnn.files import open_hdf5
 from hpc_gnn.graph.features import dense_chunks
 from hpc_gnn.graph.graph import contains
+from hpc_gnn.jit import Int32s, Int64Table, kernel
 from hpc_gnn.partition.shards import ORIGINAL
 
 
@@ -100,15 +101,10 @@ class Part:
         """Like `full_heads`, for the lists that the method lets this rank see."""
         if self.view in ("everything", "owners"):
             return self.full_heads(nodes)
-        heads = np.zeros((len(nodes), 4), np.int64)
-        near = self.owns(nodes)
-        heads[near] = self.own_heads[nodes[near] - self.low]
-        if self.view != "nothing":
-            places = self._halo.positions(nodes)
-            heads[places >= 0] = self._halo_heads[places[places >= 0]]
-            near |= places >= 0
+        places, halo_heads = (None, None) if self.view == "nothing" else (self._halo.positions(nodes), self._halo_heads)
+        heads, far = _near_heads(nodes, self.low, self.own_heads, places, halo_heads)
         if self.view == "sparsified":
-            heads[~near] = self._thin_heads.take(nodes[~near], "structure")
+            heads[far] = self._thin_heads.take(nodes[far], "structure")
         return heads
 
     def own_lists(self) -> tuple[int, np.ndarray]:
@@ -130,3 +126,21 @@ class Part:
         if self._edge_features is None:
             return None
         return self._edge_features.take(torch.as_tensor(positions).cpu().numpy(), "features")
+
+
+@kernel()
+def _near_heads(
+    nodes: Int32s, low: int, own: Int64Table, places: Int32s, halo: Int64Table
+) -> tuple[np.ndarray, np.ndarray]:
+    """The heads of own and halo nodes, and where the others stand, whose heads are left empty."""
+    heads, far, count = np.zeros((len(nodes), 4), np.int64), np.empty(len(nodes), np.int64), 0
+    for i, node in enumerate(nodes):
+        if 0 <= node - low < len(own):
+            for column in range(4):
+                heads[i, column] = own[node - low, column]
+        elif len(places) and places[i] >= 0:
+            for column in range(4):
+                heads[i, column] = halo[places[i], column]
+        else:
+            far[count], count = i, count + 1
+    return heads, far[:count]

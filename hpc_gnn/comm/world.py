@@ -34,11 +34,13 @@ class World(Channel):
             check_launcher(MPI.get_vendor()[0], MPI.COMM_WORLD.size)
         self.resources = ExitStack()  # closed collectively, last in first out
         parent = MPI.COMM_WORLD if comm is None else comm
-        super().__init__(self._own(parent.Dup()), Ledger())
+        host = self._own(parent.Split_type(MPI.COMM_TYPE_SHARED, parent.rank))
+        settings = Ledger(), host.size == parent.size
+        super().__init__(self._own(parent.Dup()), *settings)
         if self.size > 1 and MPI.Query_thread() < MPI.THREAD_MULTIPLE:
             raise SharedError("this MPI library was built or started without MPI_THREAD_MULTIPLE, which hpc-gnn needs.")
-        self.prefetch, self.ghosts, self.gradients = (Channel(self._own(parent.Dup()), self.ledger) for _ in range(3))
-        self.host = Channel(self._own(parent.Split_type(MPI.COMM_TYPE_SHARED, self.rank)), self.ledger)
+        self.prefetch, self.ghosts, self.gradients = (Channel(self._own(parent.Dup()), *settings) for _ in range(3))
+        self.host = Channel(host, self.ledger, True)
         self.host_ranks = self.host.gather_all(self.rank)
         self.hosts = sum(self.gather_all(self.host.rank == 0))
         if self.hosts > 1:

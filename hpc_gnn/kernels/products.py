@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hpc_gnn.kernels.cpu import dense, small
-from hpc_gnn.kernels.tuning import blas_has_avx512, has_bf16, on_cpu, onednn_is_faster, sgemm_address
+from hpc_gnn.kernels.tuning import has_bf16, on_cpu, onednn_is_faster, sgemm_address
 
 # oneDNN compiles and keeps a kernel for each shape, at 0.4 ms and 0.5 MB, and no two batches have the same number of
 # rows. So it gets blocks of a few sizes, which also stay in the cache, and BLAS gets the rows that are left over.
@@ -25,7 +25,7 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, 
         turned, added = right.T.to(dtype).contiguous(), None if bias is None else bias.to(dtype)
         for first, last in pairwise(bounds):
             out[first:last] = _by_onednn(x[first:last].to(dtype), turned, added)
-    if _is_small(x, out):
+    if small.suit(*right.shape):
         small.product(x, right.contiguous(), None if bias is None else bias[None], out)
     elif done < len(x):
         dense.product(sgemm_address(), x[done:], weight, turn, bias, out[done:])
@@ -39,7 +39,7 @@ def inner(x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
     bounds = _blocks(len(x) - 1, x.shape[1] * y.shape[1], dtype)
     done = bounds[-1]
     partial = x.new_empty(dense.inner_groups(len(x) - done, x.shape[1]), x.shape[1], y.shape[1])
-    if _is_small(x, y):
+    if small.suit(x.shape[1], y.shape[1]):
         small.inner_product(x, y, partial.zero_().flatten(0, 1))
     else:
         dense.inner_product(sgemm_address(), x[done:], y[done:], partial.flatten(0, 1))
@@ -57,11 +57,6 @@ def _blocks(rows: int, weights: int, dtype: torch.dtype) -> list[int]:
         while size * weights >= _LEAST_TERMS and size >= 64:
             bounds, size = bounds + list(range(bounds[-1] + size, rows + 1, size)), size // 2
     return bounds
-
-
-def _is_small(inputs: Tensor, outputs: Tensor) -> bool:
-    """With AVX-512, OpenBLAS has kernels of its own for these."""
-    return small.suit(inputs.shape[1], outputs.shape[1]) and not blas_has_avx512()
 
 
 def _is_native(x: Tensor, dtype: torch.dtype) -> bool:

@@ -42,17 +42,17 @@ def sgemm_address() -> int:
     return get_cython_function_address("scipy.linalg.cython_blas", "sgemm")
 
 
+def has_avx512() -> bool:
+    return "avx512f" in _cpu_flags()
+
+
 @functools.cache
-def blas_has_avx512() -> bool:
-    """OpenBLAS uses all that a processor has, unless it does not know the model or OPENBLAS_CORETYPE holds it back."""
+def onednn_is_faster() -> bool:
+    """In fp32. OpenBLAS uses AVX-512, unless it does not know the processor or OPENBLAS_CORETYPE holds it back."""
     sgemm_address()
     kernels = {str(library.get("architecture")).lower() for library in threadpoolctl.threadpool_info()}
-    return "avx512f" in _cpu_flags() and not kernels & {"haswell", "zen", "sandybridge", "nehalem", "prescott"}
-
-
-def onednn_is_faster() -> bool:
-    """In fp32."""
-    return "avx512f" in _cpu_flags() and not blas_has_avx512() and torch.backends.mkldnn.is_available()
+    held_back = has_avx512() and kernels & {"haswell", "zen", "sandybridge", "nehalem", "prescott"}
+    return bool(held_back) and torch.backends.mkldnn.is_available()
 
 
 def pick_device(choice: str, host_rank: int) -> torch.device:

@@ -82,11 +82,12 @@ def _count_hidden(keys: Int64s, maybe: Bools, nodes: Int32s) -> np.ndarray:
 
 @inline
 def _first_at_least(ordered: Int64s, value: np.int64) -> int:
-    low, high = 0, len(ordered)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
-    return low
+    """Without branches, which would be mispredicted half the time."""
+    low, size = 0, len(ordered)
+    while size > 1:
+        low += size // 2 * (ordered[np.uint64(low + size // 2)] < value)
+        size -= size // 2
+    return low + (size > 0 and ordered[np.uint64(low)] < value)
 
 
 @kernel()
@@ -127,10 +128,12 @@ def drop_hidden(
     kept = start = 0
     for i, node in enumerate(nodes):
         end = indptr[i + 1]
+        first = _first_at_least(keys, np.int64(node) << 32) if hidden[i] else 0
+        own = keys[first : first + hidden[i]]
         for entry in range(np.uint64(start), np.uint64(end)):
             if hidden[i]:
                 key = np.int64(node) << 32 | neighbours[entry]
-                if kept - indptr[i] == fanout or keys[min(_first_at_least(keys, key), len(keys) - 1)] == key:
+                if kept - indptr[i] == fanout or own[min(_first_at_least(own, key), len(own) - 1)] == key:
                     continue
             positions[np.uint64(kept)], neighbours[np.uint64(kept)] = positions[entry], neighbours[entry]
             kept += 1

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -44,6 +45,8 @@ def products_alone(step: Callable[[], Any], repeats: int) -> list[float]:
 
 def main(case: dict[str, Any]) -> None:
     with World() as world:
+        if case["threads"] == 1:  # so that a lone rank's prefetching gets no second core
+            os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[world.rank]])
         if case["task"] == "link":
             given = {"recipe": "paper", "method": "splpg-plus", "batch_size": case["batch"] // world.size}
         elif case["task"] == "graph":

@@ -86,7 +86,9 @@ class Worker:
 
         def step() -> None:
             optimiser.zero_grad()
-            model(next(batches)).backward()
+            with torch.autocast("cpu", enabled=self.case.get("bf16", False)):
+                loss = model(next(batches))
+            loss.backward()
             optimiser.step()
 
         return step
