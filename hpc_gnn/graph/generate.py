@@ -14,7 +14,7 @@ _DRAWS_AT_ONCE = 1 << 23
 def generate_graph(nodes: int, edges: int, features: int, classes: int, seed: int) -> Graph:
     """A degree-corrected block model with exactly `edges` edges. A node's label is its community's class."""
     for name, value, least in [
-        ("nodes", nodes, 2), ("edges", edges, 1), ("features", features, 1), ("classes", classes, 1), ("seed", seed, 0),
+        ("nodes", nodes, 2), ("edges", edges, 1), ("features", features, 0), ("classes", classes, 1), ("seed", seed, 0),
     ]:  # fmt: skip
         if value < least:
             raise UserError(f"--{name} must be at least {least}, not {value}.")
@@ -41,7 +41,9 @@ def generate_graph(nodes: int, edges: int, features: int, classes: int, seed: in
     table = rng.standard_normal((nodes, features), np.float32)
     for start in range(0, nodes, 1 << 16):
         table[start : start + (1 << 16)] += centres[community[place[start : start + (1 << 16)]]]
-    return Graph(nodes, pairs, table, label[place].astype(np.int32), np.arange(classes).astype(str))
+    return Graph(
+        nodes, pairs, table if features else None, label[place].astype(np.int32), np.arange(classes).astype(str)
+    )
 
 
 def _draw_edges(edges: int, groupings: list[np.ndarray], ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -42,7 +42,7 @@ class Preparation:
     """
 
     def __init__(
-        self, task: str, source: Source | None, options: Options, earlier: Run | None, hosts: Sequence[memory.Host]
+        self, task: str, source: Source | None, options: Options, earlier: Run | None, hosts: Sequence[memory.Host] = ()
     ) -> None:
         self._task, self._source, self._options, self._earlier, self._hosts = task, source, options, earlier, hosts
         self._cache, self._outline = Cache(options.cache_dir), None if earlier is None else read_outline(earlier.graph)

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ class Worker:
     def __init__(self) -> None:
         self.case = case = json.loads(sys.argv[1])
         self.rank, self.size = case["rank"], case["processes"]
+        self.closing = ExitStack()
         torch.set_num_threads(case["threads"])
         torch.manual_seed(self.rank)
         if self.size > 1:
@@ -63,7 +65,8 @@ class Worker:
         return nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True) if self.size > 1 else model
 
     def serve(self, works: dict[str, Callable[[int], Any]]) -> None:
-        serve(works, self.rank == 0, self.share)
+        with self.closing:
+            serve(works, self.rank == 0, self.share)
         os._exit(0)  # gloo's own shutdown hangs or aborts, depending on torch's release
 
     def serve_node(self, model: "TwoLayers") -> None:

@@ -28,7 +28,7 @@ def make_case(task: str, name: str, folder: Path) -> dict[str, Any]:
     """Write the peers' input: the same training edges or nodes, and the features in the dense form that they take."""
     if task == "graph":
         return small_graphs_case(name, folder)
-    task = "link" if task == "accuracy" else task
+    task = task if task == "node" else "link"
     source = str(folder / "generated.h5") if name == "generated" else name
     if name == "generated" and not Path(source).exists():
         write_graph(generate_graph(236_000, 1_300_000, 128, 8, 0), Path(source))
@@ -79,6 +79,14 @@ def link_steps(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict[s
         worker.close()
 
 
+def beside_distdgl(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict[str, Any]]:
+    ours, peer = Worker("hpc-gnn", "", case, CORES), Worker("DistDGL", pythons["DGL"], case, CORES)
+    in_turns([(ours, "step"), (peer, "step")], 1, 2)
+    yield {"work": "link step on two ranks"} | compare(ours, [peer], "step", "products", 3, 4)
+    ours.close()
+    peer.close()
+
+
 def whole_graph(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict[str, Any]]:
     """One peer at a time, since PyG's GAT alone takes most of a small machine's memory."""
     repeats = 1 if case["graph"].endswith(".h5") else 5
@@ -112,6 +120,7 @@ def graph_epochs(case: dict[str, Any], pythons: dict[str, str]) -> Iterator[dict
 
 WORKS = {
     "link": (link_steps, list(BATCHES)),
+    "distdgl": (beside_distdgl, list(BATCHES)),
     "node": (whole_graph, ["pubmed", "generated"]),
     "graph": (graph_epochs, ["NCI1", "Peking_1"]),
     "accuracy": (time_to_accuracy, list(STEPS)),

@@ -1,4 +1,4 @@
-"""SIGKILL at any moment loses nothing but time."""
+"""SIGKILL at any moment loses nothing but time, and so does going on with fewer ranks."""
 
 import os
 import random
@@ -8,8 +8,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from support import SMALL_MODEL, assert_same_run, community_graph, descendants, finish, flags, start, wait_for
+import numpy as np
+from support import SMALL_MODEL, assert_same_run, community_graph, descendants, finish, flags, mpirun, start, wait_for
 
+import hpc_gnn
 from hpc_gnn.graph.store import write_graph
 
 KILLS = 30
@@ -57,3 +59,14 @@ def test_thirty_kills(tmp_path, monkeypatch):
             shutil.rmtree(folder)
     assert half_written == {"shards", "checkpoint"}
     assert not [name for name in set(os.listdir("/dev/shm")) - shared if not name.startswith("mpich_")]
+
+
+def test_a_run_begun_on_eight_ranks_and_finished_on_three_is_within_seed_noise(tmp_path, monkeypatch, needs_data):
+    needs_data("Cora")
+    monkeypatch.chdir(tmp_path)
+    script = "import hpc_gnn\nfor s in range(5): hpc_gnn.train('link', 'cora', f'{}-{{s}}', epochs={}, seed=s)"
+    for ranks, name, epochs in (8, "whole", 10), (8, "moved", 4), (3, "moved", 10):
+        assert mpirun(ranks, "-c", script.format(name, epochs), timeout=600).returncode == 0
+    whole, moved = hpc_gnn.report([f"{name}-{seed}" for name in ("whole", "moved") for seed in range(5)], None)
+    print(*(f"{row['test']:.3f} +- {row['spread']:.3f}" for row in (whole, moved)))
+    assert abs(whole["test"] - moved["test"]) < 2 * np.hypot(whole["spread"], moved["spread"]) / 5**0.5

@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from support import CPU, community_graph, edge_items, load_part, open_task, stored
+from support import CPU, community_graph, edge_items, load_part, open_task, stored, toy_molecules
 from torch.testing import assert_close
 
 import hpc_gnn
@@ -15,6 +15,7 @@ from hpc_gnn.sampling.device_draw import DeviceDraw
 from hpc_gnn.sampling.draw import HostDraw
 from hpc_gnn.sampling.hops import Hops, to_owners
 from hpc_gnn.sampling.sampler import Sampler
+from hpc_gnn.training import doctor
 from hpc_gnn.training.stepper import Stepper
 
 
@@ -53,7 +54,9 @@ def two_steps(world, graph, task, **given):
         ("link", {"batch_size": 8}, 1e-4),
         ("link", {"batch_size": 8, "method": "exact", "model": "gatv2", "edge_budget": 400}, 1e-4),
         ("link", {"batch_size": 8, "model": "mpnn", "precision": "bf16"}, 0.05),
+        ("graph", {"batch_size": 3}, 1e-3),
         ("node", {"model": "gat", "norm": "batch"}, 1e-4),
+        ("node", {"model": "gcn"}, 1e-4),
         ("node", {"model": "gcn", "precision": "fp16", "ghosts": "stale"}, 0.01),
         ("node", {"model": "sage-max", "batch_size": 8, "cuda_aware_mpi": True}, 1e-4),
         ("node", {"model": "sage-lstm", "batch_size": 8, "checkpoint_layers": True}, 1e-3),
@@ -64,7 +67,7 @@ def test_steps_equal_the_cpus(world, folder, device, gpu_path, monkeypatch, task
     monkeypatch.setattr(gradients, "BUCKET_BYTES", 200)
     # Any MPI library takes CPU tensors, but few take a GPU's.
     monkeypatch.setattr(tuning.state, "cuda_aware_mpi", given.get("cuda_aware_mpi", False) and device.type == "cpu")
-    graph = stored(world, folder, small_graph(sparse_features=task == "link"))
+    graph = toy_molecules() if task == "graph" else stored(world, folder, small_graph(sparse_features=task == "link"))
     expected = two_steps(world, graph, task, **given)
     with gpu_path():
         found = two_steps(world, graph, task, device=device.type, **given)
@@ -86,6 +89,11 @@ def test_inference_reads_features_that_do_not_fit_in_chunks(
         task.model.eval()
         assert_close(task.embeddings().cpu(), expected, atol=1e-5, rtol=1e-4)
     assert task.embedder._streams and len(task.embedder.runs) > 1
+
+
+def test_the_doctors_step_agrees_with_the_cpus(device, gpu_path):
+    with gpu_path():
+        assert doctor.step_error(device) < 1e-3
 
 
 def test_a_whole_job(world, folder, device, gpu_path):
