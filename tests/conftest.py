@@ -20,7 +20,9 @@ os.environ.setdefault("HPC_GNN_DATA", str(ROOT / "data"))
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "ranks: runs on any number of ranks")
-    config.addinivalue_line("markers", "core: also runs on 8 ranks, between hosts and under Open MPI")
+    config.addinivalue_line(
+        "markers", "core: also runs between hosts and under Open MPI, if test_ranks.py lists its file"
+    )
     config.addinivalue_line("markers", "quick: the cluster tests that CI runs")
 
 

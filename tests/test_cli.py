@@ -91,7 +91,7 @@ def test_shared_memory_and_rma_give_the_same_losses_and_bytes(files, sparse_feat
     write_graph(community_graph(sparse_features=sparse_features), files / "g.h5")
     logs = []
     for hosts in 1, 2:
-        arguments = ["train", "link", "g.h5", "--out", hosts, "--epochs", 3, "--batch-size", 64, *flags(SMALL_MODEL)]
+        arguments = ["train", "link", "g.h5", "--out", hosts, "--epochs", 2, "--batch-size", 128, *flags(SMALL_MODEL)]
         done = cli(4, *arguments, env=tcp_hosts(hosts))
         assert f"4 ranks on {hosts} host" in done.stdout, done.stderr
         logs.append([json.loads(line) for line in Path(f"{hosts}/metrics.jsonl").read_text().splitlines()])

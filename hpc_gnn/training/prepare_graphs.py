@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -32,11 +32,10 @@ class GraphsPreparation:
     ) -> None:
         self._source, self._options, self._earlier, self._cache = source, options, earlier, Cache(options.cache_dir)
         self._hosts = hosts
-        self._old: Any = None if earlier is None else Collection.read(earlier.graph)
-        self._graphs: Any = (
-            self._old if source is None else load_collection(source, getattr(self._old, "encoding", None))
-        )
-        self.key = self._graphs.key()
+        self._old = cast(Any, None if earlier is None else Collection.read(earlier.graph))
+        encoding = getattr(self._old, "encoding", None)
+        self._graphs: Any = self._old if source is None else load_collection(source, encoding)
+        self.key: str = self._graphs.key()
 
     def difference(self) -> str:
         with suppress(UserError):  # a warm start stored its graphs with the earlier model's classes

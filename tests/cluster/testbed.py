@@ -13,8 +13,8 @@ from pathlib import Path
 
 from support import wait_for
 
-# The hosts share one machine's cores, so their ranks must neither spin nor each take them all.
-SHARED_CORES = {"MPIR_CVAR_ENABLE_HEAVY_YIELD": "1", "OMP_NUM_THREADS": "1"}
+# The hosts share one machine's cores, so their ranks must not each take them all.
+SHARED_CORES = {"OMP_NUM_THREADS": "1"}
 # Stands in for ssh: the command gets the host's network and name, and a /dev/shm of its own.
 _ON_HOST = """#!/bin/bash
 while [[ $1 == -* ]]; do shift; done

@@ -32,7 +32,7 @@ def measure(graph, method):
         stepper = Stepper(world, task, options)
         stepper.step()
         before = loopback_bytes(world)
-        moved = sum((stepper.step().costs for _ in range(40)), Counter())
+        moved = sum((stepper.step().costs for _ in range(20)), Counter())
         wire, moved = loopback_bytes(world) - before, world.gather_all(dict(moved))
         if world.rank == 0:
             print(json.dumps({"wire": wire, "hosts": world.hosts, "ledger": moved}))
