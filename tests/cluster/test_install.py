@@ -26,7 +26,7 @@ def test_it_installs_and_suggests_links(clean, tmp_path, way):
         )
         assert done.returncode == 0, done.stderr
 
-    source = f"git+file://{ROOT}"
+    source = f"git+file://localhost{ROOT}"
     if way == "wheel":
         run("pip", "wheel", "--no-deps", source)
         source = next(tmp_path.glob("hpc_gnn-*.whl")).as_uri()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -63,6 +64,7 @@ def test_a_signalled_job_requeues_itself_and_ends_like_one_left_alone(slurm, lib
     wait_for(Path("run/model.h5").exists, 200, "first validation")
     slurm("scancel", "--batch", "--signal=USR1", job)
     wait_for(lambda: slurm.states(job) == {"PENDING"}, 60, "requeued job")
+    time.sleep(2)  # Slurm refuses a start in the second in which it revoked the job's credential
     slurm("scontrol", "update", f"jobid={job}", "StartTime=now")
     assert slurm.finish(job) == {"COMPLETED"}, logs()
     assert f"requeueing job {job}" in logs() and json.loads(Path("run/resumes.jsonl").read_text())["step"] > 0
