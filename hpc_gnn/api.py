@@ -183,7 +183,8 @@ def report(runs: Sequence[PathLike], out: PathLike | None = "report", *, comm: A
 
 def forecast(
     runs: Sequence[PathLike], ranks: Sequence[int], *, ranks_per_host: int, gbit_per_s: float, latency_us: float = 5.0,
-    cores: int | None = None, nodes: int | None = None, edges: int | None = None, comm: Any = None,
+    measured_gbit_per_s: float | None = None, cores: int | None = None, nodes: int | None = None,
+    edges: int | None = None, comm: Any = None,
 ) -> list[dict[str, Any]]:  # fmt: skip
     """Project an epoch's time and a host's memory for each number of `ranks`, from short runs of the same job."""
 
@@ -191,7 +192,7 @@ def forecast(
         from hpc_gnn.training import forecast as costs
         from hpc_gnn.training.run import Run
 
-        site = costs.Site(ranks_per_host, gbit_per_s, latency_us, cores)
+        site = costs.Site(ranks_per_host, gbit_per_s, latency_us, cores, measured_gbit_per_s)
         return costs.forecast(list(map(Run, _paths(runs))), ranks, site, nodes, edges)
 
     with _world(comm) as world:

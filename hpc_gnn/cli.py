@@ -136,6 +136,7 @@ def _parser() -> _Parser:
     forecast.add_argument("--ranks-per-host", required=True, type=int, metavar="N")
     forecast.add_argument("--gbit-per-s", required=True, type=float, metavar="X", help="of a host's link")
     forecast.add_argument("--latency-us", type=float, metavar="X", help="of that link, one way (default: 5)")
+    forecast.add_argument("--measured-gbit-per-s", type=float, metavar="X", help="if the runs had another link")
     forecast.add_argument("--cores", type=int, metavar="N", help="of all hosts, if the ranks must share them")
     for name, what in ("nodes", "nodes"), ("edges", "training edges"):
         forecast.add_argument(flag(name), type=int, metavar="N", help=f"for a like graph with so many {what}")

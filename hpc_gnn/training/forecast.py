@@ -21,16 +21,19 @@ class Site:
     gbit_per_s: float  # that a host's link carries each way
     latency_us: float
     cores: int | None  # of all hosts together, if the ranks have to share them
+    measured_gbit_per_s: float | None  # of the link under the runs, if that was another
 
 
 class CostModel:
     """A rank's work in a step is a fixed part plus a part per item, fitted to the runs' busiest ranks.
 
     Bytes come from the run with the most ranks. As in a random cut, the share of them that leaves a group of ranks is
-    the share of all ranks that lie outside it.
+    the share of all ranks that lie outside it. What a run on several hosts took beyond its work and its link is the
+    cost of handling those bytes.
     """
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run], site: Site) -> None:
+        self._site = site
         results = [_measured(run) for run in runs]
         self._largest, run = max(zip(results, runs), key=lambda pair: pair[0]["ranks"])
         self._options, self._task = replace(run.options({}), device=self._largest["device"]), self._largest["task"]
@@ -46,10 +49,36 @@ class CostModel:
         self._fixed, self._per_item = 0.0, (work / own).mean()
         if own.max() > 1.2 * own.min():
             self._fixed, self._per_item = nnls(np.stack([1 / work, own / work], axis=1), np.ones(len(work)))[0]
+        self._per_byte, spread = 0.0, max(results, key=lambda result: result["hosts"])
+        if spread["hosts"] > 1:
+            ranks, steps, speed = (
+                spread["ranks"],
+                spread["steps_per_epoch"],
+                site.measured_gbit_per_s or site.gbit_per_s,
+            )
+            on_host = math.ceil(ranks / spread["hosts"])
+            step, _, sent = self._step(ranks, on_host, spread["items_per_epoch"] / steps / ranks, speed)
+            self._per_byte = max(0, spread["seconds_per_epoch"] / steps - step) * on_host / sent / self._crowding(ranks)
 
-    def predict(self, ranks: int, site: Site, nodes: int | None, edges: int | None) -> dict[str, Any]:
+    def _crowding(self, ranks: int) -> float:
+        return max(1, ranks * self._largest["threads"] / (self._site.cores or math.inf))
+
+    def _step(self, ranks: int, on_host: int, own: float, gbit_per_s: float) -> tuple[float, float, float]:
+        """With `own` items per rank: its seconds, those of its work, and the bytes that a host sends."""
+        run, moved = self._largest, self._largest["bytes_per_epoch"]
+        work = (self._fixed + self._per_item * own) * self._crowding(ranks)
+        leaving = (1 - on_host / ranks) / (1 - 1 / run["ranks"])
+        sent = {kind: leaving * on_host * own * count / run["items_per_epoch"] for kind, count in moved.items()}
+        sent["gradients"] = leaving * moved["gradients"] / run["steps_per_epoch"] / run["ranks"]  # summed per host
+        wire = {kind: 8 * count / (1e9 * gbit_per_s) for kind, count in sent.items()}
+        handling = self._per_byte * sum(sent.values()) / on_host * self._crowding(ranks)
+        rounds = run["rounds_per_epoch"] / run["steps_per_epoch"] + math.log2(ranks / on_host) if leaving else 0
+        waiting = wire["gradients"] + wire["activations"] + 2 * rounds * self._site.latency_us / 1e6
+        return max(work + handling + waiting, sum(wire.values())), work, sum(sent.values())  # the rest is prefetched
+
+    def predict(self, ranks: int, nodes: int | None, edges: int | None) -> dict[str, Any]:
         """For the runs' graph, or one like it with so many nodes and training edges."""
-        run, options, on_host = self._largest, self._options, min(ranks, site.ranks_per_host)
+        run, options, on_host = self._largest, self._options, min(ranks, self._site.ranks_per_host)
         was, outside = memory.Size(**run["size"]), 1 - 1 / run["ranks"]
         size = memory.Size(
             nodes or was.nodes, edges or was.edges, was.row_bytes, min(1, was.cut_share * (1 - 1 / ranks) / outside)
@@ -57,22 +86,12 @@ class CostModel:
         by_edges = self._task == "link" or not options.batch_size
         items = run["items_per_epoch"] * (size.edges / max(1, was.edges) if by_edges else size.nodes / was.nodes)
         steps = math.ceil(items / (total_batch(options, ranks, items, TASKS[self._task].usual_batch) or items))
-        own = items / steps / ranks
-        work = (self._fixed + self._per_item * own) * max(1, ranks * run["threads"] / (site.cores or math.inf))
-
-        # What a host sends in a step. Its ranks sum their gradients first.
-        moved, leaving = run["bytes_per_epoch"], (1 - on_host / ranks) / outside
-        sent = {kind: leaving * on_host * own * count / run["items_per_epoch"] for kind, count in moved.items()}
-        sent["gradients"] = leaving * moved["gradients"] / run["steps_per_epoch"] / run["ranks"]
-        wire = {kind: 8 * count / (1e9 * site.gbit_per_s) for kind, count in sent.items()}
-        rounds = run["rounds_per_epoch"] / run["steps_per_epoch"] + math.log2(ranks / on_host) if leaving else 0
-        waiting = wire["gradients"] + wire["activations"] + 2 * rounds * site.latency_us / 1e6
-        step = max(work + waiting, sum(wire.values()))  # features and lists are prefetched
+        step, work, sent = self._step(ranks, on_host, items / steps / ranks, self._site.gbit_per_s)
         needs = memory.estimate(self._task, size, options, ranks, on_host, training=True)
         return {
             "ranks": ranks, "hosts": math.ceil(ranks / on_host), "steps_per_epoch": steps,
             "seconds_per_epoch": steps * step, "network_share": 1 - work / step,
-            "host_bytes_per_epoch": round(steps * sum(sent.values())), "host_memory_bytes": round(sum(needs.values())),
+            "host_bytes_per_epoch": round(steps * sent), "host_memory_bytes": round(sum(needs.values())),
         }  # fmt: skip
 
 
@@ -98,5 +117,5 @@ def forecast(
             raise UserError(f"{flag(name)} must be a number above 0, not {value}.")
     if not runs:
         raise UserError("a forecast needs at least one run.")
-    model = CostModel(runs)
-    return [model.predict(count, site, nodes, edges) for count in ranks]
+    model = CostModel(runs, site)
+    return [model.predict(count, nodes, edges) for count in ranks]

@@ -1,4 +1,4 @@
-"""Calibrate the cost model on one host, and hold it against five epochs on four test hosts. Needs root.
+"""Calibrate the cost model on four test hosts, and hold it against five epochs on slower links. Needs root.
 
 PYTHONPATH=tests python tests/cluster/check_forecast.py MBIT_PER_S ...
 """
@@ -25,11 +25,12 @@ def train(ranks, run, **settings):
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     hpc_gnn.generate("g.h5", nodes=20_000, edges=40_000, features=128)
-    for ranks in 2, 4:
-        train(ranks, f"on-{ranks}")
+    train(2, "on-2")
+    with testbed.hosts(folder, rate="10gbit") as hosts:
+        train(4, "on-4", **hosts.mpirun())
     for rate in map(int, sys.argv[1:]):
         site = {"ranks_per_host": 1, "gbit_per_s": PAYLOAD * rate / 1000, "cores": len(os.sched_getaffinity(0))}
-        (row,) = hpc_gnn.forecast(["on-2", "on-4"], [4], latency_us=50, **site)
+        (row,) = hpc_gnn.forecast(["on-2", "on-4"], [4], latency_us=50, measured_gbit_per_s=10, **site)
         with testbed.hosts(folder, rate=f"{rate}mbit") as hosts:
             measured = train(4, f"at-{rate}", **hosts.mpirun())
         print(f"{rate} Mbit/s: predicted {row['seconds_per_epoch']:.2f} s, measured {measured:.2f} s", flush=True)
