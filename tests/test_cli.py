@@ -134,7 +134,9 @@ hpc_gnn.train("link", sys.argv[1], "run", hidden=8, quiet=True)
 
 
 def test_one_failing_rank_ends_the_job(files):
+    shared = set(Path("/dev/shm").glob("mpich_*"))
     done = mpirun(3, "-c", FAILING_RANK, files / "g.h5", timeout=90)
+    assert set(Path("/dev/shm").glob("mpich_*")) <= shared
     assert done.returncode not in (0, 124) and time.time() - float(done.stdout.split()[0]) < 15
     assert done.stderr.count("RuntimeError: the disk caught fire") == 1 and "rank 1" in done.stderr
     for process in Path("/proc").glob("[0-9]*/cmdline"):

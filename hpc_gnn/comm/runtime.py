@@ -1,7 +1,10 @@
 """Starting MPI."""
 
 import os
+import re
 import warnings
+from contextlib import suppress
+from pathlib import Path
 
 from hpc_gnn.errors import UserError
 
@@ -17,3 +20,13 @@ except (ImportError, RuntimeError):
     raise UserError("no MPI library was found. Load your site's MPI module, or run: pip install mpich") from None
 
 __all__ = ["MPI"]
+
+
+def unlink_library_segments() -> None:
+    """Once all ranks have started. MPICH names its shared memory after the job's id, and a killed job leaves it behind.
+
+    A requeued job has the same id, would find that memory, and would hang or fail in MPI_Init.
+    """
+    with suppress(OSError):
+        for name in set(re.findall(r"/dev/shm/mpich_(?:shm|vci)_\w+$", Path("/proc/self/maps").read_text(), re.M)):
+            Path(name).unlink()

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from hpc_gnn.comm.channel import Channel
 from hpc_gnn.comm.ledger import Ledger
-from hpc_gnn.comm.runtime import MPI
+from hpc_gnn.comm.runtime import MPI, unlink_library_segments
 from hpc_gnn.comm.watch import Watch
 from hpc_gnn.errors import SharedError, UserError
 from hpc_gnn.launcher import check_launcher, launched
@@ -43,6 +43,8 @@ class World(Channel):
         self.host = Channel(host, self.ledger, True)
         self.host_ranks = self.host.gather_all(self.rank)
         self.hosts = sum(self.gather_all(self.host.rank == 0))
+        if comm is None and self.host.rank == 0:
+            unlink_library_segments()
         if self.hosts > 1:
             self.resources.enter_context(_progress_thread(self._own(parent.Dup())))
         self._watch: Watch | None = None

@@ -19,6 +19,7 @@ from hpc_gnn.graph.small_graphs import load_collection
 from hpc_gnn.graph.split import TRAIN
 from hpc_gnn.graph.store import write_graph
 from hpc_gnn.partition.cache import Cache
+from hpc_gnn.reporting import plots
 from hpc_gnn.training.prepare import TASKS, for_training
 
 BATCHES = {"pubmed": 512, "coauthor-cs": 512, "generated": 2048}
@@ -128,6 +129,19 @@ WORKS = {
 GRAPHS = [*BATCHES, *WORKS["graph"][1]]
 
 
+def plot_link_steps(folder: Path) -> None:
+    """The latest result for each graph."""
+    results = map(json.loads, (folder / "results.jsonl").read_text().splitlines())
+    if not (steps := {result["graph"]: result["ms"] for result in results if result["work"] == "link step"}):
+        return
+    with plots.figure(folder / "speed.png", (8.5, 1.7), len(steps)) as panels:
+        for axes, (graph, times) in zip(np.atleast_1d(panels), steps.items()):
+            names = [name.split()[0] for name in times]
+            axes.bar_label(axes.barh(names, list(times.values()), color=["C0", "0.7", "0.7"]), fmt="%.0f", padding=2)
+            axes.set(title=graph, xlabel="ms per link training step", xlim=(0, 1.2 * max(times.values())))
+            axes.invert_yaxis()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dgl", required=True, help="the Python that has DGL")
@@ -147,6 +161,7 @@ def main() -> None:
                 print(line := json.dumps({"graph": name} | result), flush=True)
                 with open(folder / "results.jsonl", "a") as results:
                     results.write(line + "\n")
+            plot_link_steps(folder)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def test_thirty_kills(tmp_path, monkeypatch):
         for folder in "run", "run.cache":
             shutil.rmtree(folder)
     assert half_written == {"shards", "checkpoint"}
-    assert not [name for name in set(os.listdir("/dev/shm")) - shared if not name.startswith("mpich_")]
+    assert set(os.listdir("/dev/shm")) <= shared
 
 
 def test_a_run_begun_on_eight_ranks_and_finished_on_three_is_within_seed_noise(tmp_path, monkeypatch, needs_data):

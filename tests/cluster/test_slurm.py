@@ -61,7 +61,7 @@ def result(run):
 def test_a_signalled_job_requeues_itself_and_ends_like_one_left_alone(slurm, library, launcher):
     command, env = ["link", "g.h5", "--epochs", 25, "--batch-size", 64, *SMALL], launching(library, launcher)
     job = submit(slurm, "-n", 2, JOBS / "train.sbatch", *command, "--out", "run", "--overwrite", env=env)
-    wait_for(Path("run/model.h5").exists, 200, "first validation")
+    wait_for(Path("run/model.h5").exists, 120, "first validation")
     slurm("scancel", "--batch", "--signal=USR1", job)
     wait_for(lambda: slurm.states(job) == {"PENDING"}, 60, "requeued job")
     time.sleep(2)  # Slurm refuses a start in the second in which it revoked the job's credential
