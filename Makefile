@@ -1,4 +1,4 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
 RANKS ?= 8
 GRAPH ?= data/demo.h5
 OUT ?= runs/make-run
@@ -17,9 +17,13 @@ export PRTE_MCA_rmaps_default_mapping_policy := :oversubscribe
 
 install: .venv/installed
 
-.venv/installed: setup.cfg constraints.txt
-	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+# An environment of another Python is made anew. The wheels are required, since compiling them takes very long.
+.venv/installed: setup.cfg constraints.txt .python-version
+	@python=$$(jobs/find-python.sh $(VERSION) $(PYTHON)) && \
+		{ .venv/bin/python --version 2>/dev/null | grep -qF ' $(VERSION).' || "$$python" -m venv --clear .venv; }
+	@echo 'installing into .venv; torch alone is a download of several GB'
+	.venv/bin/pip install --quiet --only-binary numpy,scipy,h5py,pymetis,llvmlite,duckdb \
+		--constraint constraints.txt --editable '.[$(EXTRAS)]'
 	touch $@
 
 data/demo.h5: | install
@@ -33,7 +37,7 @@ test: install
 
 # A CUDA build of torch brings its own Triton.
 test-gpu-kernels: install
-	.venv/bin/python -c 'import triton' 2>/dev/null || .venv/bin/pip install --quiet triton==3.6.0
+	.venv/bin/python -c 'import triton' 2>/dev/null || .venv/bin/pip install --quiet --constraint constraints.txt triton
 	.venv/bin/pytest tests/gpu
 
 # It needs root, for network namespaces and a private Slurm. CLUSTER='-m quick' runs one sbatch job.
@@ -55,8 +59,9 @@ lint: install
 bench: install $(PEERS)/dgl/installed $(PEERS)/pyg/installed
 	.venv/bin/python jobs/bench/run.py --dgl $(PEERS)/dgl/bin/python --pyg $(PEERS)/pyg/bin/python $(BENCH)
 
+# DGL's last wheels are for Python 3.11 and torch 2.2.
 $(PEERS)/dgl/installed:
-	$(PYTHON) -m venv $(@D)
+	python=$$(jobs/find-python.sh 3.11 $(PEER_PYTHON)) && "$$python" -m venv $(@D)
 	$(@D)/bin/pip install --quiet torch==2.2.1 dgl==2.1.0 torchdata==0.7.1 pydantic pyyaml pandas \
 		'numpy<2' 'scipy<1.14' 'setuptools<80'
 	touch $@

@@ -5,14 +5,16 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, cast
 
 import numba
 import numpy as np
 from numba import types
+from numba.np.ufunc import parallel as parallel_backend
 
+from hpc_gnn.code_version import code_version
 from hpc_gnn.files import can_write, private_scratch
 
 # numba keeps compiled code beside the source or else in the home folder, and Triton in the home folder.
@@ -21,7 +23,10 @@ if not can_write(Path.home() / ".cache"):
     if not can_write(Path(__file__).parent):
         numba.config.CACHE_DIR = os.environ.setdefault("NUMBA_CACHE_DIR", str(private_scratch() / "numba"))
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+# numba starts its threads under a lock of `multiprocessing`. From Python 3.14 on, such a lock starts a second Python
+# beside each rank, which complains of a leak whenever a job is ended. Ranks do not fork, so they need no such lock.
+if not parallel_backend._backend_init_process_lock:
+    parallel_backend._backend_init_process_lock = nullcontext()
 
 # A caller may pass a NumPy array, a CPU tensor, or None for an empty array.
 Bools = Annotated[Any, types.boolean[::1]]
@@ -52,6 +57,9 @@ def kernel(*, parallel: bool = False, reorder: bool = False) -> Callable[[Callab
 
         @functools.cache
         def compiled() -> Any:
+            # numba watches only a kernel's own file, though it compiles helpers and constants from others into it.
+            # It names the cached code after the function, so the name says which code that was.
+            function.__qualname__ = f"{function.__name__}_{code_version(function.__module__)}"
             # Ranks take turns, so that one compiles and the rest find its work in the cache.
             with open(inspect.getfile(function), "rb") as source:
                 with suppress(OSError):  # without locks, each rank compiles for itself
@@ -75,6 +83,6 @@ def _plain(argument: Any, absent: Any) -> Any:
     return (argument.detach() if argument.requires_grad else argument).numpy()
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and so counts no references to its arrays."""
     return cast(Function, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))

@@ -9,7 +9,7 @@ python=${PYTHON:-python3}
 export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH}
 
 "$python" -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "error: torch sees no GPU.")' || exit 1
-"$python" -c 'import duckdb, h5py, hypothesis, numba, pymetis, pytest, torch_geometric, triton, mpi4py.MPI' || exit 1
+"$python" -c 'import duckdb, h5py, hypothesis, numba, pymetis, pytest, hpc_gnn.pyg, triton, mpi4py.MPI' || exit 1
 mkdir -p "$out"
 status=0
 # Side by side, since most of their time goes into compiling kernels.

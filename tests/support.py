@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import re
 import subprocess
 import sys
 import time
@@ -52,8 +53,9 @@ def community_graph(nodes=300, edges=1200, width=12, sparse_features=False):
 
 def toy_graphs(count=80, seed=0):
     """Paths of 1 to 12 nodes, every fourth with a node of a third kind. That makes its class."""
-    from torch_geometric.data import Data
+    from hpc_gnn.pyg import torch_geometric
 
+    Data = torch_geometric.data.Data
     rng, graphs = np.random.default_rng(seed), []
     for number, nodes in enumerate(rng.integers(1, 13, count)):
         kinds, path = rng.integers(2, size=nodes), torch.arange(nodes - 1) + torch.tensor([[0], [1]])
@@ -174,13 +176,24 @@ def mpirun(ranks, *arguments, **settings):
 
 
 def descendants(pid):
-    """The launcher comes first and the ranks last."""
+    """Each comes after its parent."""
     found = []
     with suppress(OSError):
         found = [
             int(child) for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
         ]
     return found + [further for child in found for further in descendants(child)]
+
+
+def rank_processes(pid):
+    """The processes of a job's ranks, in their order. A helper that a rank starts inherits its variables."""
+    found = {}
+    for process in descendants(pid):
+        with suppress(OSError):
+            variables = Path(f"/proc/{process}/environ").read_bytes()
+            if rank := re.search(rb"\b(?:PMI_RANK|OMPI_COMM_WORLD_RANK)=(\d+)", variables):
+                found.setdefault(int(rank[1]), process)
+    return [found[rank] for rank in sorted(found)]
 
 
 def wait_for(condition, seconds, what):

@@ -7,7 +7,18 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import ROOT, SMALL_MODEL, cli, community_graph, descendants, finish, flags, mpirun, start, wait_for
+from support import (
+    ROOT,
+    SMALL_MODEL,
+    cli,
+    community_graph,
+    finish,
+    flags,
+    mpirun,
+    rank_processes,
+    start,
+    wait_for,
+)
 
 import hpc_gnn
 from hpc_gnn import UserError, launcher
@@ -32,7 +43,7 @@ def with_mounts(script):
 def test_a_stopped_rank_ends_the_job_and_its_lock_keeps_others_out_until_then():
     job = start(2, "-m", "hpc_gnn", *TRAIN, "--epochs", 10**6, "--silence-limit", 6, "--checkpoint-every", 0.1)
     wait_for(Path("run/checkpoint.h5").exists, 100, "checkpoint")
-    os.kill(descendants(job.pid)[-1], signal.SIGSTOP)
+    os.kill(rank_processes(job.pid)[1], signal.SIGSTOP)
     with pytest.raises(UserError, match="another job is writing run"):
         hpc_gnn.train("link", "g.h5", "run")
     done = finish(job)

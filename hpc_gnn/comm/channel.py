@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from hpc_gnn.comm.ledger import Kind, Ledger
 from hpc_gnn.comm.runtime import MPI
 from hpc_gnn.comm.watch import alive
 from hpc_gnn.graph.graph import offsets
-
-T = TypeVar("T")
 
 MESSAGE_BYTES = 1 << 30
 
@@ -38,12 +36,12 @@ class Channel:
         _doze([self.comm.Ibarrier()])
 
     @alive
-    def gather_all(self, value: T) -> list[T]:
+    def gather_all[T](self, value: T) -> list[T]:
         """Every rank's small value. Such control messages are not in the ledger."""
         return self.comm.allgather(value)
 
     @alive
-    def from_root(self, value: T) -> T:
+    def from_root[T](self, value: T) -> T:
         return self.comm.bcast(value)
 
     @alive

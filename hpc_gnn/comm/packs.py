@@ -8,9 +8,9 @@ import numpy as np
 from hpc_gnn.comm.ledger import Kind
 from hpc_gnn.comm.windows import shared_copy
 from hpc_gnn.comm.world import World
-from hpc_gnn.files import open_hdf5
 from hpc_gnn.graph.collection import KIND
 from hpc_gnn.graph.graph import offsets
+from hpc_gnn.hdf5 import open_hdf5
 
 # For each array: whether it has a row per node or per entry, and what reading it counts as.
 _ARRAYS: dict[str, tuple[int, Kind]] = {
@@ -34,7 +34,7 @@ class Pack(NamedTuple):
     sizes: np.ndarray
     arrays: dict[str, np.ndarray]
 
-    def take(self, places: np.ndarray) -> "Pack":
+    def take(self, places: np.ndarray) -> Pack:
         rows = [ranges(offsets(counts)[places], counts[places]) for counts in self.sizes.T]
         arrays = {name: array.take(rows[_ARRAYS[name][0]], axis=0) for name, array in self.arrays.items()}
         return Pack(self.graphs[places], self.sizes[places], arrays)

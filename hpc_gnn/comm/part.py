@@ -10,9 +10,9 @@ from hpc_gnn.comm.features import FeatureStore, FeatureTable
 from hpc_gnn.comm.node_set import NodeSet
 from hpc_gnn.comm.windows import SharedArray, shared_copy
 from hpc_gnn.comm.world import World
-from hpc_gnn.files import open_hdf5
 from hpc_gnn.graph.features import dense_chunks
 from hpc_gnn.graph.graph import contains
+from hpc_gnn.hdf5 import open_hdf5
 from hpc_gnn.jit import Int32s, Int64Table, kernel
 from hpc_gnn.partition.shards import ORIGINAL
 

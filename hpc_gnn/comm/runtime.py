@@ -16,7 +16,7 @@ try:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "suspicious MPI execution")  # `World` refuses it, and names the fix
         from mpi4py import MPI
-except (ImportError, RuntimeError):
+except ImportError, RuntimeError:
     raise UserError("no MPI library was found. Load your site's MPI module, or run: pip install mpich") from None
 
 __all__ = ["MPI"]

@@ -73,7 +73,7 @@ class SharedArray:
             with world.together():
                 return np.asarray(np.memmap(name, np.uint8, "r+"))[:size]
 
-    def publish(self) -> "SharedArray":
+    def publish(self) -> SharedArray:
         self._fence()
         if self._spread:
             self._row = MPI.BYTE.Create_contiguous(self._row_bytes).Commit()

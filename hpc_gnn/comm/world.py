@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any
 
 from hpc_gnn.comm.channel import Channel
 from hpc_gnn.comm.ledger import Ledger
@@ -18,8 +18,6 @@ from hpc_gnn.comm.runtime import MPI, unlink_library_segments
 from hpc_gnn.comm.watch import Watch
 from hpc_gnn.errors import SharedError, UserError
 from hpc_gnn.launcher import check_launcher, launched
-
-T = TypeVar("T")
 
 
 class World(Channel):
@@ -59,7 +57,7 @@ class World(Channel):
         self.resources.callback(comm.Free)
         return comm
 
-    def __enter__(self) -> "World":
+    def __enter__(self) -> World:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
@@ -96,7 +94,7 @@ class World(Channel):
         for first in filter(None, self.gather_all(message)):
             raise SharedError(first)
 
-    def on_root(self, work: Callable[[], T], *, patient: bool = False) -> T:
+    def on_root[T](self, work: Callable[[], T], *, patient: bool = False) -> T:
         """Run `work` on rank 0 while the others sleep, and give all its small result. Collective.
 
         With `patient`, it may take any time without counting as silence.
@@ -105,7 +103,7 @@ class World(Channel):
             result: Any = work() if self.rank == 0 else None
         return self.from_root(result)
 
-    def write_on_root(self, writer: AbstractContextManager[Callable[[T], None]], chunks: Iterable[T]) -> None:
+    def write_on_root[T](self, writer: AbstractContextManager[Callable[[T], None]], chunks: Iterable[T]) -> None:
         """Rank 0 opens `writer` and gives it the chunks, whose making may be collective. Collective."""
         appenders: list[Callable[[T], None]] = []
         with ExitStack() as stack:

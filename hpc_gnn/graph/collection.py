@@ -8,8 +8,8 @@ import h5py
 import numpy as np
 
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import create_hdf5, open_hdf5
 from hpc_gnn.graph.graph import Outline, fingerprint, offsets
+from hpc_gnn.hdf5 import create_hdf5, open_hdf5, verify
 
 KIND = "collection"
 
@@ -62,7 +62,8 @@ class Collection:
                 file[name] = np.array(value.tolist(), h5py.string_dtype()) if name == "classes" else value
 
     @staticmethod
-    def read(path: Path) -> "Collection":
+    def read(path: Path) -> Collection:
+        verify(path, KIND)
         with open_hdf5(path, KIND) as file:
             try:
                 values = {name: (data.asstr() if data.dtype == object else data)[()] for name, data in file.items()}

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import open_hdf5
+from hpc_gnn.hdf5 import open_hdf5
 
 if TYPE_CHECKING:
     from hpc_gnn.graph.graph import Graph
@@ -90,7 +90,7 @@ class NodeIds:
             file["ids"].attrs["first_target"] = self.first_target
 
     @staticmethod
-    def read(file: h5py.File) -> "NodeIds | None":
+    def read(file: h5py.File) -> NodeIds | None:
         if "ids" not in file:
             return None
         values, first_target = file["ids"][:], file["ids"].attrs.get("first_target")
@@ -123,7 +123,7 @@ def _number(value: Any) -> int | None:
     return value if -(2**63) <= value < 2**63 else None
 
 
-def ids_of(graph: "Graph") -> NodeIds:
+def ids_of(graph: Graph) -> NodeIds:
     return NodeIds(graph.nodes) if graph.ids is None else graph.ids
 
 
@@ -134,7 +134,7 @@ def read_ids(path: Path) -> NodeIds:
         return NodeIds(int(file.attrs["nodes"])) if ids is None else ids
 
 
-def match_nodes(new: "Graph", old: "Graph") -> np.ndarray:
+def match_nodes(new: Graph, old: Graph) -> np.ndarray:
     """For each node of `new`, the node of `old` with the same id on the same side, or -1."""
     values, known = ids_of(new).take(np.arange(new.nodes)), ids_of(old)
     if new.sides is None:

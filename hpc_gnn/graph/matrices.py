@@ -84,7 +84,7 @@ def read_metis(path: Path, source: Source) -> Graph:
             continue
         try:
             lists.append(np.array(text.split()[lead:], np.int64).reshape(-1, step))
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise UserError(
                 f"{path}, line {line} must list whole numbers: neighbours{', each with a weight' * weighted}."
             ) from None

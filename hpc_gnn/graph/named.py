@@ -4,15 +4,16 @@ import contextlib
 import inspect
 import io
 import os
-import tempfile
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hpc_gnn.errors import UserError
+from hpc_gnn.files import private_scratch
 from hpc_gnn.graph.graph import Graph
 from hpc_gnn.graph.objects import from_object
 from hpc_gnn.graph.ogb import ARCHIVES, download, is_ogb, read_ogb
+from hpc_gnn.scratch import scratch_folder
 
 
 class _Source(NamedTuple):
@@ -61,23 +62,23 @@ def read_named(name: str, directed: bool) -> Graph:
         reader, *arguments = name[len(_ANY_PYG) :].split("/")
         return from_object(pyg_data_set(name, reader, str(folder), *arguments), name, directed)
     # PyG works in a scratch folder that links to the raw files, so the data folder may be read-only.
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder(private_scratch()) as scratch:
         source = NAMED[key]
         link = Path(scratch, source.folder, "raw")
         link.parent.mkdir(parents=True)
         folder.mkdir(parents=True, exist_ok=True)
         link.symlink_to(folder)
-        arguments = [scratch, source.name] if source.name else [str(link.parent)]
+        arguments = [str(scratch), source.name] if source.name else [str(link.parent)]
         return from_object(pyg_data_set(key, source.reader, *arguments), key, directed)
 
 
 def pyg_data_set(name: str, reader: str, root: str, *arguments: str) -> Any:
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
         try:
-            from torch_geometric import datasets
+            from hpc_gnn.pyg import torch_geometric
         except ImportError:
             raise UserError(f"reading {name} needs PyTorch Geometric: pip install torch_geometric") from None
-        if not isinstance(kind := getattr(datasets, reader, None), type):
+        if not isinstance(kind := getattr(torch_geometric.datasets, reader, None), type):
             raise UserError(f"torch_geometric.datasets has no class {reader!r}. Write pyg:CLASS or pyg:CLASS/NAME.")
         try:
             return kind(*[root] * ("root" in inspect.signature(kind).parameters), *arguments)

@@ -2,9 +2,7 @@
 
 import glob
 import http.client
-import pickle
 import shutil
-import tempfile
 import urllib.request
 import zipfile
 from dataclasses import replace
@@ -22,6 +20,8 @@ from hpc_gnn.graph.labels import checked_labels
 from hpc_gnn.graph.layout import open_bytes
 from hpc_gnn.graph.report import reported
 from hpc_gnn.graph.split import HELD_OUT, TRAIN, UNUSED
+from hpc_gnn.graph.torch_files import load_arrays
+from hpc_gnn.scratch import scratch_folder
 
 URL = "https://snap.stanford.edu/ogb/data/linkproppred/{}.zip"
 ARCHIVES = {"ogbl-collab": "collab", "ogbl-ppa": "ppassoc", "ogbl-ddi": "ddi"}
@@ -34,8 +34,7 @@ def is_ogb(path: Path) -> bool:
 def download(name: str, folder: Path) -> None:
     url = URL.format(ARCHIVES[name])
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+        with scratch_folder(folder.parent) as scratch:
             with urllib.request.urlopen(url, timeout=60) as response, open(Path(scratch, "data.zip"), "w+b") as file:
                 shutil.copyfileobj(response, file)
                 zipfile.ZipFile(file).extractall(scratch)
@@ -92,29 +91,13 @@ def _with_edge_split(graph: Graph, split: Path) -> Graph:
     """`raw/edge.csv.gz` holds the training edges, so `train.pt` is not needed."""
     positives, negatives = {}, {}
     for role in HELD_OUT:
-        content = _load(path := split / f"{role}.pt")
+        content = load_arrays(path := split / f"{role}.pt")
         if not isinstance(content, dict) or "edge" not in content:
             raise UserError(f"{path} has no `edge` entry. Splits with negatives for each source cannot be read.")
         positives[role] = _pairs(to_numpy(content["edge"]), graph.nodes, path)
         if "edge_neg" in content:
             negatives[role] = _pairs(to_numpy(content["edge_neg"]), graph.nodes, path)
     return with_held_out(graph, positives, negatives)
-
-
-def _load(path: Path) -> Any:
-    """Only tensors and NumPy arrays of numbers are unpickled, so the file can run no code."""
-    import torch
-
-    rebuild = np.empty(0).__reduce__()[0]
-    allowed: list[Any] = [np.ndarray, np.dtype, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}]
-    allowed += [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
-    try:
-        with torch.serialization.safe_globals(allowed):
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except FileNotFoundError:
-        raise UserError(f"{path} does not exist.") from None
-    except (OSError, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError):
-        raise UserError(f"{path} is damaged, or holds more than arrays of numbers.") from None
 
 
 def number_table(folder: Path, name: str, dtype: Any, rows: int | None = None) -> np.ndarray | None:

@@ -7,7 +7,6 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
 
 from hpc_gnn.errors import UserError
@@ -18,6 +17,7 @@ from hpc_gnn.graph.labels import checked_labels
 from hpc_gnn.graph.named import data_folder, pyg_data_set
 from hpc_gnn.graph.ogb import is_ogb, number_table, required_table, split_roles
 from hpc_gnn.graph.source import Source, flag, is_path
+from hpc_gnn.hdf5 import kind_of
 
 _TU = "tu:"  # marks a name as a TU data set's, where no task says so
 _DEGREES = 64  # graphs without features get their nodes' degrees, one-hot up to this many
@@ -47,11 +47,7 @@ def is_collection(item: Any) -> bool:
     if str(item).startswith(_TU):
         return True
     if (path := _folder(item)).is_file():
-        try:
-            with h5py.File(path, locking=False) as file:
-                return file.attrs.get("format") == f"hpc-gnn {KIND}"
-        except OSError:
-            return False
+        return kind_of(path) == KIND
     return bool(_indicators(path)) or (is_ogb(path) and any(path.glob("raw/graph-label*")))
 
 
@@ -144,7 +140,7 @@ def _from_objects(graphs: Any, name: str) -> _Raw:
         try:
             pairs = [(to_numpy(table), count) for table, count in zip(tables, rows) if count]
             return np.concatenate([table.reshape(count, -1) for table, count in pairs])
-        except (ValueError, TypeError, AttributeError):
+        except ValueError, TypeError, AttributeError:
             raise UserError(f"the graphs of {name} differ in the shape of `{attribute}`, or some lack it.") from None
 
     def attributes(table: np.ndarray | None) -> _Attributes:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import create_hdf5, open_hdf5
 from hpc_gnn.graph.graph import Graph, contains, distinct, key_pairs, pair_keys
+from hpc_gnn.hdf5 import create_hdf5, open_hdf5
 
 TRAIN, VALID, TEST, UNUSED = 0, 1, 2, -1
 HELD_OUT = {"valid": VALID, "test": TEST}
@@ -31,7 +31,7 @@ class Split:
             file.create_group("positives").update(self.positives)
 
     @staticmethod
-    def read(path: Path) -> "Split":
+    def read(path: Path) -> Split:
         with open_hdf5(path, "split") as file:
             pools = ({name: pool[:] for name, pool in file[kind].items()} for kind in ("negatives", "positives"))
             return Split(file["roles"][:], *pools)

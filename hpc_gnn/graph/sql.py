@@ -1,7 +1,6 @@
 """DuckDB sessions, and the SQL that reads a cell of text as a number or a time."""
 
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import duckdb
 
 from hpc_gnn.errors import UserError
+from hpc_gnn.scratch import scratch_folder
 
 FAILED_FORMULA = r"#(N/A|[A-Z/0]+[!?])"  # a spreadsheet's, which is neither a comment nor a value
 _MEMORY_LIMIT = "6GB"  # what does not fit waits on disk
@@ -24,10 +24,7 @@ _DATE_FORMATS = [
 def connect(name: str, spill: Path | None = None) -> Iterator[Any]:
     """A database that writes only under `spill`, and whose errors are the user's, about the input called `name`."""
     with ExitStack() as stack:
-        folder = ""
-        if spill is not None:
-            spill.mkdir(parents=True, exist_ok=True)
-            folder = stack.enter_context(tempfile.TemporaryDirectory(dir=spill, prefix=".partial-"))
+        folder = "" if spill is None else str(stack.enter_context(scratch_folder(spill)))
         settings: dict[str, Any] = {"temp_directory": folder, "autoinstall_known_extensions": False}
         database = stack.enter_context(
             duckdb.connect(config=settings | ({"memory_limit": _MEMORY_LIMIT} if spill else {}))

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import create_hdf5, open_hdf5
 from hpc_gnn.graph.features import are_counts, dense_chunks
 from hpc_gnn.graph.graph import AS_GIVEN, GivenSplit, Graph, Outline, fingerprint
 from hpc_gnn.graph.ids import NodeIds
 from hpc_gnn.graph.validate import validated
+from hpc_gnn.hdf5 import READ_ERRORS, create_hdf5, open_hdf5, verify
 
 _ARRAYS = ("labels", "roles", "edge_features", "weights", "times", "sides")
 _POOLS = ("positives", "negatives")
@@ -50,6 +50,7 @@ def write_graph(graph: Graph, path: Path) -> None:
 
 def read_graph(path: Path) -> Graph:
     """Dense features stay in the file, which is open for as long as they are in use."""
+    verify(path, "graph")
     file = open_hdf5(path, "graph")
     try:
         nodes = int(file.attrs["nodes"])
@@ -70,7 +71,7 @@ def read_graph(path: Path) -> Graph:
         directed = bool(file.attrs.get("directed", False))
         graph = Graph(nodes, file["edges"][:], features, ids=NodeIds.read(file), directed=directed, **optional)
         return validated(graph, str(path))
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except READ_ERRORS as error:
         raise UserError(f"{path} is damaged: {error}") from None
 
 

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol, TypeVar, cast
+from typing import NamedTuple, Protocol, cast
 
 import torch
 from torch import Tensor
 
 from hpc_gnn.kernels import primitives
-from hpc_gnn.kernels.rows import DenseRows, Rows, list_of_entries
-
-AnyRows = TypeVar("AnyRows", bound=Rows)
+from hpc_gnn.kernels.rows import DenseRows, list_of_entries
 
 
 @dataclass
@@ -34,13 +32,13 @@ class Adjacency:
         return self.indptr.diff()
 
     @cached_property
-    def transposed(self) -> tuple["Adjacency", Tensor]:
+    def transposed(self) -> tuple[Adjacency, Tensor]:
         """The lists of the sources, and for each of their entries its position in `indices`."""
         indptr, indices, edges = primitives.transpose(self.indptr, self.indices, self.sources)
         return Adjacency(indptr, indices, self.destinations), edges
 
     @cached_property
-    def with_loops(self) -> "Adjacency":
+    def with_loops(self) -> Adjacency:
         """The same lists, each led by its own destination."""
         own = torch.arange(len(self.indptr), device=self.indptr.device)
         indptr, entries = self.indptr + own, len(self.indices)
@@ -49,7 +47,7 @@ class Adjacency:
         indices.scatter_(0, indptr[:-1], own[:-1].int())
         return replace(self, indptr=indptr, indices=indices)
 
-    def only(self, entries: Tensor) -> "Adjacency":
+    def only(self, entries: Tensor) -> Adjacency:
         """The lists of the given entries, which ascend."""
         return replace(self, indptr=torch.searchsorted(entries, self.indptr), indices=self.indices[entries])
 
@@ -99,7 +97,7 @@ class Block:
     edge_features: Tensor | None = None  # a row for each of `adjacency.indices`
     key: int = 0  # for this layer's dropout in this step
     weights: Tensor | None = None  # [entries, 1], with a mean of 1 in each list
-    sides: tuple["Side", ...] = ()  # of a directed graph: the arcs that leave the destinations, and those that arrive
+    sides: tuple[Side, ...] = ()  # of a directed graph: the arcs that leave the destinations, and those that arrive
     ratios: Tensor | None = None
     whole_lengths: Tensor | None = None  # of lists in which partial sums stand for several neighbours
 
@@ -108,12 +106,12 @@ class Block:
         """How many neighbours each destination sums over, or 1 for none."""
         return (self.adjacency.counts if self.whole_lengths is None else self.whole_lengths).clamp(min=1)
 
-    def by_direction(self) -> list["Block"]:
+    def by_direction(self) -> list[Block]:
         """For rows that have been exchanged already."""
         ratios = self.unsampled_ratios()
         return [replace(self, exchange=None, ratios=ratios, **side._asdict()) for side in self.sides]
 
-    def destination_rows(self, x: AnyRows) -> AnyRows:
+    def destination_rows[AnyRows: Rows](self, x: AnyRows) -> AnyRows:
         """The first rows of `x`. A slice that keeps all is avoided, as its gradient would cost a copy."""
         return x if len(x) == self.adjacency.destinations else cast(AnyRows, x[: self.adjacency.destinations])
 

@@ -24,7 +24,7 @@ class Dropout(NamedTuple):
     scale: float = 1.0  # of the entries that stay
 
     @staticmethod
-    def at(rate: float, *key: int | str) -> "Dropout":
+    def at(rate: float, *key: int | str) -> Dropout:
         return Dropout(derive_key(*key) & 0x7FFFFFFF, int(rate * 2**32), 1 / (1 - rate)) if rate else NO_DROPOUT
 
 

@@ -22,7 +22,7 @@ class Scales(NamedTuple):
     row: Tensor | None = None  # for each destination's sum
     own: Tensor | None = None  # for the destination's own row, which is added to the sum
 
-    def transposed(self) -> "Scales":
+    def transposed(self) -> Scales:
         return Scales(self.row, self.source, self.own)
 
 

@@ -17,7 +17,7 @@ class DenseRows:
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, rows: slice | Tensor) -> "DenseRows":
+    def __getitem__(self, rows: slice | Tensor) -> DenseRows:
         return DenseRows(self.table, self.index[rows])
 
     @property
@@ -42,24 +42,24 @@ class SparseRows:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, rows: slice | Tensor) -> "SparseRows":
+    def __getitem__(self, rows: slice | Tensor) -> SparseRows:
         return replace(self, starts=self.starts[rows], ends=self.ends[rows])
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self), self.width
 
-    def with_entries(self, entries: int) -> "SparseRows":
+    def with_entries(self, entries: int) -> SparseRows:
         return replace(self, entries=entries)
 
-    def packed(self) -> "SparseRows":
+    def packed(self) -> SparseRows:
         """The same rows, lying one after the other in arrays of their own."""
         _, entries = expand(self.starts, self.ends)
         counts = self.ends - self.starts
         ends = counts.cumsum(0)
         return SparseRows(ends - counts, ends, self.columns[entries], self.values[entries], self.width, len(entries))
 
-    def followed_by(self, other: "SparseRows") -> "SparseRows":
+    def followed_by(self, other: SparseRows) -> SparseRows:
         shift = len(self.values)
         arrays = (other.starts + shift, other.ends + shift, other.columns, other.values)
         starts, ends, columns, values = map(torch.cat, zip((self.starts, self.ends, self.columns, self.values), arrays))

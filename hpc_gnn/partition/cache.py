@@ -1,47 +1,47 @@
-"""Prepared files, named by their content so that they are reused exactly while input and options are unchanged.
+"""Prepared files, named by their content so that they are reused while input, options and code are unchanged.
 
 Each is written under a scratch name and then renamed, so jobs that prepare the same graph do not collide.
 """
 
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from hpc_gnn.code_version import code_version
 from hpc_gnn.config import Options, View
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import SCRATCH, VERSIONS, cache_folder, open_hdf5
+from hpc_gnn.files import VERSIONS, cache_folder
 from hpc_gnn.graph.graph import Graph, fingerprint
+from hpc_gnn.hdf5 import verify
 from hpc_gnn.partition.shards import Cut, write_shards
+from hpc_gnn.scratch import sweep
 
-_ABANDONED_SECONDS = 24 * 3600
+_MAKER = "hpc_gnn.training.prepare"  # all that goes into a prepared file is imported from there
+_LIBRARIES = ("numpy", "scipy", "pymetis")
 
 
 class Cache:
     def __init__(self, folder: str) -> None:
         self.folder = cache_folder(folder)
+        sweep(self.folder)
 
     def file(self, kind: str, key: object, write: Callable[[Path], None]) -> Path:
-        """The file of this kind and key, written first if it is absent or does not open."""
-        path = self.folder / f"{kind}-{fingerprint(VERSIONS[kind], key)}.h5"
+        """The file of this kind and key, written first if it is absent, damaged or from other code."""
+        path = self.folder / f"{kind}-{fingerprint(VERSIONS[kind], key)}-{code_version(_MAKER, *_LIBRARIES)}.h5"
         try:
-            open_hdf5(path, kind).close()
+            verify(path, kind)
         except UserError:
-            self._sweep()
             write(path)
         return path
-
-    def _sweep(self) -> None:
-        """Remove what killed jobs left half-written."""
-        for scratch in self.folder.glob(f"{SCRATCH}*"):
-            with suppress(OSError):
-                if time.time() - scratch.stat().st_mtime > _ABANDONED_SECONDS:
-                    scratch.unlink()
 
     def shards(self, graph: Callable[[], Graph], key: str, cut: Cut) -> Path:
         """`key` names the graph's content."""
         return self.file("shards", (key, cut), lambda path: write_shards(graph(), cut, path))
+
+
+def request_name(file: Path) -> str:
+    """A cached file's name without the code's version: it says what was asked for, and is equal in every release."""
+    return file.name.replace(f"-{code_version(_MAKER, *_LIBRARIES)}", "")
 
 
 def cut_for(options: Options, parts: int, view: View, *, training: bool) -> Cut:

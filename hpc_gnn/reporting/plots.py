@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from hpc_gnn import overwriting
 from hpc_gnn.comm.ledger import PHASES
 from hpc_gnn.files import atomic
 
@@ -25,7 +26,7 @@ def figure(path: Path, size: tuple[float, float] = (8.5, 4.5), columns: int = 1)
         page = Figure(size, layout="constrained")
         yield page.subplots(1, columns)
         with atomic(path) as scratch:
-            page.savefig(scratch, dpi=110)
+            page.savefig(scratch, dpi=110, metadata={"Software": overwriting.PLOT_MAKER})
 
 
 def _colour(number: int) -> Any:
@@ -87,7 +88,9 @@ def time_by_phase(rows: Sequence[Row], path: Path) -> None:
 
 
 def draw_all(rows: Sequence[Row], folder: Path) -> list[Path]:
-    plots = {"curves.png": learning_curves, "bytes.png": accuracy_against_bytes, "phases.png": time_by_phase}
+    plots = dict(zip(overwriting.PLOTS, (learning_curves, accuracy_against_bytes, time_by_phase)))
+    for name in plots:
+        overwriting.check_file(folder / name, overwriting.PLOT)
     for name, draw in plots.items():
         draw(rows, folder / name)
     return [folder / name for name in plots]

@@ -12,9 +12,9 @@ from hpc_gnn.comm.packs import Pack, SharedGraphs
 from hpc_gnn.comm.staging import upload
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import open_hdf5
 from hpc_gnn.graph.collection import KIND
 from hpc_gnn.graph.split import HELD_OUT, TRAIN, Split, labelled_roles, stratified_roles
+from hpc_gnn.hdf5 import open_hdf5
 from hpc_gnn.inference.collect import Items
 from hpc_gnn.kernels.block import Block
 from hpc_gnn.kernels.hashing import derive_key

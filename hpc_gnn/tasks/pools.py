@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hpc_gnn.files import open_hdf5
 from hpc_gnn.graph.graph import arc_keys, contains, distinct
 from hpc_gnn.graph.split import TEST, VALID, Split
 from hpc_gnn.graph.store import read_edges
+from hpc_gnn.hdf5 import open_hdf5
 from hpc_gnn.inference.pairs import PairScorer
 from hpc_gnn.inference.suggest import Ranking, Suggester
 from hpc_gnn.kernels.overlaps import ADAMIC_ADAR, SOURCE_DEGREE, TARGET_DEGREE

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor
 
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import create_hdf5, open_hdf5
+from hpc_gnn.graph.graph import fingerprint
 from hpc_gnn.graph.store import read_rows
+from hpc_gnn.hdf5 import READ_ERRORS, create_hdf5, datasets, open_hdf5, verify
 from hpc_gnn.inference.collect import in_original_order
 from hpc_gnn.tasks.task import Task
 
@@ -45,6 +46,7 @@ def save_model(task: Task, path: Path, weights: State, nodes: State, step: int) 
 
 def load_model(task: Task, path: Path) -> None:
     """A node that the model has not seen gets a learned row of zeros, and so takes after its neighbours."""
+    task.job.world.on_root(lambda: verify(path, "model"), patient=True)
     with task.job.world.together(), _reading(path, "model") as file:
         task.model.load_state_dict(_tensors(file["weights"]))
         if "values" in (live := task.node_state()):
@@ -71,15 +73,19 @@ def save_checkpoint(task: Task, path: Path, checkpoint: Checkpoint, layout: str)
                 yield lambda file, arrays=arrays: file.update(arrays)  # type: ignore[misc]
 
     shared = prefixed("shared", checkpoint.shared)
-    _save(task, path, "checkpoint", {"layout": layout}, shared, checkpoint.nodes, one_rank_at_a_time())
+    attributes = {"layout": layout, "assignment": _assignment(task)}
+    _save(task, path, "checkpoint", attributes, shared, checkpoint.nodes, one_rank_at_a_time())
 
 
 def load_checkpoint(task: Task, path: Path, layout: str) -> Checkpoint:
+    task.job.world.on_root(lambda: verify(path, "checkpoint"), patient=True)
+    assignment = _assignment(task)
     with task.job.world.together(), _reading(path, "checkpoint") as file:
-        own = file.get(f"ranks/{task.job.world.rank}") if file.attrs["layout"] == layout else None
+        same_cut = file.attrs["layout"] == layout and file.attrs.get("assignment", assignment) == assignment
+        own = file.get(f"ranks/{task.job.world.rank}") if same_cut else None
         nodes = {
             name: torch.from_numpy(read_rows(path, "checkpoint", f"nodes/{name}", task.items.original))
-            for name in _names(file.get("nodes"))
+            for name in datasets(file.get("nodes"))
         }
         checkpoint = Checkpoint(json.loads(file["record"][()]), _tensors(file["shared"]), nodes, _tensors(own))
     return checkpoint
@@ -112,18 +118,15 @@ def _reading(path: Path, kind: str) -> Iterator[h5py.File]:
     with open_hdf5(path, kind) as file:
         try:
             yield file
-        except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        except READ_ERRORS as error:
             cause = " ".join(str(error).split())[:200]
             raise UserError(f"{path} is damaged, or does not fit the run's config.toml: {cause}") from None
 
 
-def _names(group: h5py.Group | None) -> list[str]:
-    if group is None:
-        return []
-    names: list[str] = []
-    group.visit(names.append)
-    return [name for name in names if isinstance(group[name], h5py.Dataset)]
-
-
 def _tensors(group: Any) -> State:
-    return {name: torch.as_tensor(group[name][()]) for name in _names(group)}
+    return {name: torch.as_tensor(dataset[()]) for name, dataset in datasets(group).items()}
+
+
+def _assignment(task: Task) -> str:
+    """A name for which rank has which items, and in what order. Other code may cut the same graph another way."""
+    return fingerprint(*task.job.world.gather_all(fingerprint(task.items.original)))

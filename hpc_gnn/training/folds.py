@@ -10,7 +10,9 @@ from hpc_gnn import launcher
 from hpc_gnn.comm.world import World
 from hpc_gnn.errors import UserError
 from hpc_gnn.files import link_or_copy
+from hpc_gnn.overwriting import check_run_folder
 from hpc_gnn.reporting import summaries
+from hpc_gnn.run_folder import is_run
 from hpc_gnn.training import lock, prepare, resume
 from hpc_gnn.training.run import Run
 from hpc_gnn.training.train import Training
@@ -53,15 +55,17 @@ def _claim(training: Training, held: ExitStack) -> None:
     run, folds = training.run, training.options.folds
     if training.init_from is not None:
         raise UserError("--init-from cannot go with --folds: most folds would test on graphs that the model has seen.")
-    run.check_free()
+    for folder in run.folder, *(run.fold(fold + 1).folder for fold in range(folds)):
+        check_run_folder(folder)
     held.enter_context(lock.locked(run.folder))
     anew = training.overwrite and not resume.is_own_requeued(run)
     if (run.started or run.fold(1).started) and run.marker().get("folds") != folds and not anew:
         raise UserError(f"{run.folder} was not trained with --folds {folds}. Choose another --out, or use --overwrite.")
     # Bad input must show before anything is replaced.
     prepare.for_training(training.task, training.source, replace(training.options, fold=1), training.world.size)
-    for old in [run, *map(Run, run.folder.glob("fold-*"))] if anew else []:
-        old.clear()
+    if anew:
+        for folder in filter(is_run, [run.folder, *run.folder.glob("fold-*")]):
+            Run(folder).clear()
     run.mark({"task": training.task, "graph": str(training.source), "folds": folds, "slurm_job": launcher.slurm_job()})
 
 

@@ -40,7 +40,7 @@ class History:
     elapsed: float = 0.0  # in the loop, as --max-time counts
 
     @staticmethod
-    def from_record(record: dict[str, Any], steps_per_epoch: int) -> "History":
+    def from_record(record: dict[str, Any], steps_per_epoch: int) -> History:
         """At the same point of the same epoch, however many steps an epoch now has."""
         history = History(**record)
         history.epochs = [Epoch(**epoch) for epoch in record["epochs"]]

@@ -3,7 +3,6 @@
 import fcntl
 import os
 import socket
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,8 +10,9 @@ from pathlib import Path
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.files import writing
+from hpc_gnn.run_folder import LOCK
+from hpc_gnn.scratch import touching
 
-NAME = ".lock"
 LEASE_SECONDS = 60.0
 _DYING_SECONDS = 3.0  # a killed job's ranks outlive its launcher for a moment
 
@@ -25,7 +25,7 @@ def locked(folder: Path) -> Iterator[Callable[[], None]]:
     also names itself in the file and keeps touching it. A library may keep it from that for long, so it gets a check
     to make before it writes.
     """
-    made, path = not folder.exists(), folder / NAME
+    made, path = not folder.exists(), folder / LOCK
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
@@ -36,7 +36,7 @@ def locked(folder: Path) -> Iterator[Callable[[], None]]:
         if holder and not (has_locks and holder.endswith(f" on {socket.gethostname()}")):
             _outwait(path)
         file.truncate(0)
-        name, done = f"process {os.getpid()} on {socket.gethostname()}", threading.Event()
+        name = f"process {os.getpid()} on {socket.gethostname()}"
         print(name, end="", file=file, flush=True)
 
         def is_held() -> bool:
@@ -46,17 +46,10 @@ def locked(folder: Path) -> Iterator[Callable[[], None]]:
             if not is_held():
                 raise _taken(path)
 
-        def renew() -> None:
-            while not done.wait(LEASE_SECONDS / 30):
-                with suppress(OSError):
-                    os.utime(path)
-
-        (thread := threading.Thread(target=renew, name="lease", daemon=True)).start()
         try:
-            yield check
+            with touching(path, LEASE_SECONDS / 30):
+                yield check
         finally:
-            done.set()
-            thread.join()
             if is_held():
                 path.unlink()
             if made:

@@ -10,6 +10,7 @@ from typing import Any
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import Options
 from hpc_gnn.errors import SharedError
+from hpc_gnn.partition.cache import request_name
 from hpc_gnn.reporting.progress import Progress
 from hpc_gnn.tasks.task import Metrics, Task
 from hpc_gnn.training.checkpoint import Checkpoint, State, load_checkpoint, prefixed, save_checkpoint, save_model, under
@@ -32,7 +33,7 @@ class Loop:
         self._world, self._task, self._options, self._run, self._progress = world, task, options, run, progress
         self.stepper = Stepper(world, task, options)
         self.history = History(self.stepper.steps_per_epoch)
-        self._layout = f"{task.job.files.shards.name}, {world.size} ranks, {options.sync}, {options.compress}"
+        self._layout = f"{request_name(task.job.files.shards)}, {world.size} ranks, {options.sync}, {options.compress}"
         self._best: State = {}
         self._best_nodes: State = {}
         self._costs = Counter[str]()  # this rank's, not yet in the history

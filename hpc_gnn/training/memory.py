@@ -32,12 +32,12 @@ class Size:
     cut_share: float = 0.0  # of the edges; 0 until it is known
 
     @staticmethod
-    def of(nodes: int, edges: int, features: Any) -> "Size":
+    def of(nodes: int, edges: int, features: Any) -> Size:
         if sparse.issparse(features):
             return Size(nodes, edges, 16 + 8 * features.nnz / nodes)
         return Size(nodes, edges, 0 if features is None else _VALUE * features.shape[1])
 
-    def cut(self, summary: dict[str, Any]) -> "Size":
+    def cut(self, summary: dict[str, Any]) -> Size:
         return replace(self, cut_share=summary["cut_edges"] / max(1, self.edges))
 
     def halo(self, parts: float) -> float:

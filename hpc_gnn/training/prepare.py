@@ -10,7 +10,6 @@ import numpy as np
 
 from hpc_gnn.config import Options, View, suits_dense_recipe
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import create_hdf5
 from hpc_gnn.graph.describe import describe
 from hpc_gnn.graph.features import are_counts, unit_rows
 from hpc_gnn.graph.graph import Graph, contains, fingerprint, pair_keys
@@ -20,6 +19,7 @@ from hpc_gnn.graph.small_graphs import is_collection
 from hpc_gnn.graph.source import Source
 from hpc_gnn.graph.split import TRAIN, UNUSED, Split
 from hpc_gnn.graph.store import content_key, read_graph, read_outline, write_graph
+from hpc_gnn.hdf5 import create_hdf5
 from hpc_gnn.partition.cache import Cache, cut_for
 from hpc_gnn.partition.shards import Cut, read_summary
 from hpc_gnn.tasks.graph import GraphTask

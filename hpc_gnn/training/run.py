@@ -6,16 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hpc_gnn import scratch
 from hpc_gnn.config import Options, read_config, resolve
 from hpc_gnn.errors import UserError
-from hpc_gnn.files import SCRATCH, VERSIONS, check_version, link_or_copy, write_text, writing
-from hpc_gnn.training import lock
-
-# Removed in this order, so that what a kill leaves is never taken for more than it is.
-_FILES = (
-    "result.json", "checkpoint.h5", "model.h5", "config.toml", "metrics.jsonl", "validations.jsonl", "resumes.jsonl",
-    "split.h5", "graph.h5",
-)  # fmt: skip
+from hpc_gnn.files import VERSIONS, check_version, link_or_copy, write_text, writing
+from hpc_gnn.run_folder import FILES, FORMAT, MARKER, is_run
 
 
 @dataclass(frozen=True)
@@ -42,34 +37,35 @@ class Run:
 
     @property
     def started(self) -> bool:
-        return (self.folder / "run.json").exists() and (self.folder / "config.toml").exists()
-
-    def check_free(self) -> None:
-        """Refuse a folder in which a run would destroy something else."""
-        if not self.folder.exists() or (self.folder / "run.json").exists():
-            return
-        if not self.folder.is_dir() or any(not p.name.startswith((SCRATCH, lock.NAME)) for p in self.folder.iterdir()):
-            raise UserError(f"{self.folder} exists, and is neither an empty folder nor a run. Choose another --out.")
+        return is_run(self.folder) and (self.folder / "config.toml").exists()
 
     def start(self, marker: Mapping[str, Any], options: Options, graph: Path, split: Path, *, anew: bool) -> None:
         """Set the folder up for a job that holds its lock."""
-        self.clear(None if anew else 1)
+        if anew:
+            self.clear()
+        else:
+            self._remove(["result.json"])
         self.mark(marker)
         if anew:
             link_or_copy(graph, self.graph)
             link_or_copy(split, self.split)
         write_text(self.folder / "config.toml", options.to_toml())
 
-    def clear(self, files: int | None = None) -> None:
-        for path in *self.folder.glob(f"{SCRATCH}*"), *(self.folder / name for name in _FILES[:files]):
-            path.unlink(missing_ok=True)
+    def clear(self) -> None:
+        self._remove(FILES)
+
+    def _remove(self, names: Iterable[str]) -> None:
+        """With the lock held, a half-written file of the run is a killed job's, whatever host that ran on."""
+        for name in MARKER, *FILES:
+            for path in self.folder.glob(f"{scratch.PREFIX}*-{name}"):
+                path.unlink(missing_ok=True)
+        for name in names:
+            (self.folder / name).unlink(missing_ok=True)
 
     def mark(self, marker: Mapping[str, Any]) -> None:
-        write_text(
-            self.folder / "run.json", json.dumps({"format": "hpc-gnn run", "version": VERSIONS["run"], **marker})
-        )
+        write_text(self.folder / MARKER, json.dumps({"format": FORMAT, "version": VERSIONS["run"], **marker}))
 
-    def fold(self, number: int) -> "Run":
+    def fold(self, number: int) -> Run:
         return Run(self.folder / f"fold-{number}")
 
     def append(self, name: str, record: Mapping[str, Any]) -> None:
@@ -92,10 +88,12 @@ class Run:
         return _parsed(path.read_text(), path) if path.exists() else None
 
     def marker(self) -> dict[str, Any]:
-        path = self.folder / "run.json"
+        path = self.folder / MARKER
         if not path.is_file():
             raise UserError(f"{self.folder} is not a run: it has no run.json. Give the --out folder of `train`.")
         marker = _parsed(path.read_text(), path)
+        if marker.get("format") != FORMAT:
+            raise UserError(f"{self.folder} is not a run: its run.json is another program's.")
         if not isinstance(marker.get("version"), int) or "task" not in marker:
             raise UserError(f"{path} is damaged: it lacks the version or the task.")
         check_version(path, "run", marker["version"])
@@ -111,9 +109,10 @@ class Run:
             raise UserError(f"{self.folder} has no model: its training did not reach a validation.")
         return task, self.options(overrides)
 
-    def check_output(self, path: Path) -> None:
-        if path.resolve() in [(self.folder / name).resolve() for name in (*_FILES, "run.json")]:
-            raise UserError(f"{path} is part of the run. Choose another --out.")
+    def inputs(self) -> list[Path]:
+        """The files that it was trained from. Release 0.1 kept only the graph's name."""
+        marker = self.marker()
+        return [Path(name) for name in marker.get("inputs", [marker["graph"]])]
 
 
 def _parsed(text: str, path: Path) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from hpc_gnn.graph.source import Source
 from hpc_gnn.kernels import tuning
 from hpc_gnn.limits import peak_memory
 from hpc_gnn.models.custom import MakeLayer
+from hpc_gnn.overwriting import check_run_folder
 from hpc_gnn.reporting import summaries
 from hpc_gnn.reporting.progress import Progress
 from hpc_gnn.tasks.task import Prepared
@@ -72,7 +73,7 @@ class Training:
         self, held: ExitStack, overwrite: bool, device: torch.device, hosts: list[memory.Host]
     ) -> tuple[resume.Plan, Any, str]:
         run, say, ranks = self.run, self.progress.say, self.world.size
-        run.check_free()
+        check_run_folder(run.folder)
         check_lock = held.enter_context(lock.locked(run.folder))
         if self.dense and not resume.starts_anew(run, overwrite) and run.options({}).recipe == self.dense.recipe:
             self.options = self.dense

@@ -13,6 +13,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import hpc_gnn.pyg  # noqa: F401
+
+# isort: split
 import torch
 from protocol import HEADS, HIDDEN, timed
 from pyg_models import link_forms, node_forms

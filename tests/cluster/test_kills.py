@@ -9,7 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from support import SMALL_MODEL, assert_same_run, community_graph, descendants, finish, flags, mpirun, start, wait_for
+from support import (
+    SMALL_MODEL,
+    assert_same_run,
+    community_graph,
+    descendants,
+    finish,
+    flags,
+    mpirun,
+    rank_processes,
+    start,
+    wait_for,
+)
 
 import hpc_gnn
 from hpc_gnn.graph.store import write_graph
@@ -37,16 +48,15 @@ def test_thirty_kills(tmp_path, monkeypatch):
         for moment in ("random", "shards")[number % 2], ("checkpoint", "random")[number // 2 % 2]:
             job = train("run")
             job.stdout.readline()
-            victims, old = descendants(job.pid), set(Path().glob("run*/.partial-*"))
+            everyone, ranks = descendants(job.pid)[::-1], rank_processes(job.pid)
+            old = set(Path().glob("run*/.partial-*"))
             if moment == "random":
                 time.sleep(rng.uniform(0, 0.6 * seconds))
             else:
                 time.sleep(rng.uniform(0, 0.3 * seconds) * (moment == "checkpoint"))
                 while job.poll() is None and not set(Path().glob(f"run*/.partial-*{moment}*")) - old:
                     pass
-            for victim in rng.choice(
-                [victims[::-1], victims[-2:-1], victims[-2:]]
-            ):  # the whole job, rank 0, both ranks
+            for victim in rng.choice([everyone, ranks[:1], ranks]):
                 with suppress(ProcessLookupError):
                     os.kill(victim, signal.SIGKILL)
             assert finish(job).returncode != 124

@@ -30,8 +30,8 @@ def test_a_second_job_is_refused_and_leaves_the_first_alone(tmp_path):
 
 @pytest.mark.parametrize("host", [socket.gethostname(), "elsewhere"])
 def test_a_killed_jobs_lock_does_not_block(tmp_path, host):
-    (tmp_path / lock.NAME).write_text(f"process 1 on {host}")
+    (tmp_path / lock.LOCK).write_text(f"process 1 on {host}")
     start = time.time()
     with lock.locked(tmp_path):
-        assert str(os.getpid()) in (tmp_path / lock.NAME).read_text()
+        assert str(os.getpid()) in (tmp_path / lock.LOCK).read_text()
     assert host != "elsewhere" or time.time() - start > 0.5  # there, only the lease can tell

@@ -11,8 +11,8 @@ from torch_geometric.nn import GCNConv
 import hpc_gnn
 from hpc_gnn import UserError
 from hpc_gnn.comm.runtime import MPI
-from hpc_gnn.files import open_hdf5
 from hpc_gnn.graph.split import TRAIN, Split
+from hpc_gnn.hdf5 import open_hdf5
 from hpc_gnn.inference import collect
 from hpc_gnn.sampling.nodes import ClusteredNodes, RandomNodes
 
