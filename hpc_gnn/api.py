@@ -86,11 +86,15 @@ def predict(
 
     It uses all known edges, or the "train" `edges`, of the run's own graph or of another.
     """
+    of_pairs = ("source_column", "target_column", "header") if graph is None else ()
+    columns = {name: options.pop(name) for name in of_pairs if name in options}
     with _world(comm) as world:
         reopening = _reopening(world, run, graph, layer, options, Path(out))
         from hpc_gnn.training.predict import Request
 
-        request = Request(Path(out), pairs, top_k, nodes, embeddings, edges, skip_unknown, all_pairs, ghost_deadline)
+        request = Request(
+            Path(out), pairs, top_k, nodes, embeddings, edges, skip_unknown, all_pairs, ghost_deadline, columns
+        )
         return request.write(world, reopening)
 
 
@@ -122,16 +126,19 @@ def import_graph(
     graph: Any, out: PathLike, *, overwrite: bool = False, comm: Any = None, **inputs: Any
 ) -> dict[str, Any]:
     """Store a graph as HDF5, and return what `info` would."""
+    from hpc_gnn import overwriting
     from hpc_gnn.files import cache_folder
     from hpc_gnn.graph.collection import Collection
     from hpc_gnn.graph.store import write_graph
 
     def work() -> dict[str, Any]:
-        _check_new(out, overwrite)
-        if Path(out).resolve() in [file.resolve() for file in _source(graph, dict(inputs)).files()]:
-            raise UserError(f"{out} is one of the input files. Choose another --out.")
+        source = _source(graph, dict(inputs))
+        overwriting.check_file(Path(out), overwriting.GRAPH, source.files(), overwrite=overwrite)
         loaded = load_graph(graph, **{"cache_dir": cache_folder("", out)} | inputs)
-        loaded.write(Path(out)) if isinstance(loaded, Collection) else write_graph(loaded, Path(out))
+        if isinstance(loaded, Collection):
+            loaded.write(Path(out).resolve())
+        else:
+            write_graph(loaded, Path(out).resolve())
         return _described(loaded)
 
     with _world(comm) as world:
@@ -219,22 +226,18 @@ def _described(graph: "Graph | Collection") -> dict[str, Any]:
     return describe(graph) | {"notes": report_lines(graph.report)}
 
 
-def _check_new(out: PathLike, overwrite: bool) -> None:
-    if Path(out).exists() and not overwrite:
-        raise UserError(f"{out} exists. Choose another --out, or replace it with --overwrite.")
-
-
 def generate(
     out: PathLike, *, nodes: int, edges: int, features: int, classes: int = 8, seed: int = 0, overwrite: bool = False,
     comm: Any = None,
 ) -> None:  # fmt: skip
     """Write a graph with power-law degrees, communities, and features and labels that tell of them."""
+    from hpc_gnn import overwriting
     from hpc_gnn.graph.generate import generate_graph
     from hpc_gnn.graph.store import write_graph
 
     def work() -> None:
-        _check_new(out, overwrite)
-        write_graph(generate_graph(nodes, edges, features, classes, seed), Path(out))
+        overwriting.check_file(Path(out), overwriting.GRAPH, overwrite=overwrite)
+        write_graph(generate_graph(nodes, edges, features, classes, seed), Path(out).resolve())
 
     with _world(comm) as world:
         world.on_root(work)

@@ -32,9 +32,9 @@ class _Parser(argparse.ArgumentParser):
         self.add_argument(name, metavar="GRAPH", help=text)
         group = self.add_argument_group("reading the graph")
         for name, option in api.INPUTS.items():
-            kind: dict[str, Any] = {"action": "store_true"}
+            kind: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
             if option.metadata["metavar"]:
-                kind = {"metavar": option.metadata["metavar"], "nargs": "+" if name == "ignore_columns" else None}
+                kind = {"metavar": option.metadata["metavar"], "nargs": "+" if option.metadata.get("many") else None}
             group.add_argument(flag(name), help=option.metadata["help"].replace("%", "%%"), **kind)
 
     def add_options(self, scope: str | None = None) -> None:

@@ -43,7 +43,7 @@ def check_file(path: Path, kind: Output, inputs: Iterable[Path] = (), *, overwri
         return
     if not path.is_file() or (path.stat().st_size and not kind.holds_one(path)):
         raise UserError(
-            f"{path} exists, and does not hold {kind.noun} that hpc-gnn wrote. Choose another --out, or remove the file."
+            f"{path} exists, and does not hold {kind.noun} that hpc-gnn wrote. Choose another --out, or remove it."
         )
     if not overwrite:
         raise UserError(f"{path} exists. Choose another --out, or replace it with --overwrite.")

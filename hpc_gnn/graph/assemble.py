@@ -79,17 +79,21 @@ def with_held_out(graph: Graph, positives: Pools, negatives: Pools) -> Graph:
 
 
 def with_own_split(graph: Graph, positives: Pools, negatives: Pools) -> Graph:
-    """As `with_held_out`, but no edge gets two roles and no negative is an edge. Pairs come out sorted."""
-    valid, test = (distinct(_edge_keys(positives[role], graph)) for role in ("valid", "test"))
-    valid = valid[~contains(test, valid)]
-    whole = with_held_out(graph, {"valid": key_pairs(valid), "test": key_pairs(test)}, {})
+    """As `with_held_out`, but no edge gets two roles and no negative is an edge. Pairs come out sorted.
+
+    `positives` may lack one of the two roles.
+    """
+    held = {role: distinct(_edge_keys(pairs, graph)) for role, pairs in positives.items()}
+    if len(held) == 2:
+        held["valid"] = held["valid"][~contains(held["test"], held["valid"])]
+    whole = with_held_out(graph, {role: key_pairs(own) for role, own in held.items()}, {})
     assert whole.given is not None
     keys = whole.keys()
-    leaked = whole.given.training & (contains(valid, keys) | contains(test, keys))
+    leaked = whole.given.training & np.any([contains(own, keys) for own in held.values()], axis=0)
     pools = {role: np.sort(_edge_keys(pairs, graph)) for role, pairs in negatives.items()}
     pools = {role: key_pairs(pool[~contains(keys, pool)]) for role, pool in pools.items()}
     given = GivenSplit(whole.given.training & ~leaked, whole.given.positives, pools)
-    sizes = {"training edges": given.training.sum(), "validation edges": len(valid), "test edges": len(test)}
+    sizes = {"training edges": given.training.sum()} | {f"{role} edges": len(own) for role, own in held.items()}
     for what, size in (sizes | {f"{role} negatives": len(pool) for role, pool in pools.items()}).items():
         if not size:
             raise UserError(
@@ -98,6 +102,6 @@ def with_own_split(graph: Graph, positives: Pools, negatives: Pools) -> Graph:
     return reported(
         replace(whole, given=given),
         held_out_in_training=int(leaked.sum()),
-        held_out_dropped=sum(map(len, positives.values())) - len(valid) - len(test),
+        held_out_dropped=sum(map(len, positives.values())) - sum(map(len, held.values())),
         negatives_dropped=sum(map(len, negatives.values())) - sum(map(len, pools.values())),
     )

@@ -11,15 +11,20 @@ from scipy import sparse
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph import sql
 from hpc_gnn.graph.features import checked
+from hpc_gnn.graph.labels import LabelRules
 from hpc_gnn.graph.scaling import fit_column, fit_matrix, scaled
 from hpc_gnn.graph.tables import Table
 from hpc_gnn.words import counted, listed
 
 Recipe = dict[str, Any]  # `name`, `kind`, and the kind's `scaling`, `width` or `values`
 NUMBERS, DATES, VECTORS, CATEGORIES, TAGS = "numbers", "dates", "lists of numbers", "categories", "lists of categories"
-MOST_CATEGORIES = 1000
+INDICES = "lists of indices"
+MOST_CATEGORIES, MOST_INDICES = 1000, 1 << 22
 _MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-', '\\n')"
 _NEARLY_A_NUMBER = r"[-+(]?[$€£]? ?\d+([.,'' \x{a0}\x{202f}]\d+)* ?[%€)]?|" + sql.FAILED_FORMULA
+_PLAIN_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_BETWEEN_ITEMS = r"\s*[,;|]\s*|\s+"
+_WRAPPED = r"^(?:(?:array|tensor)\()?[\[({]\s*|\s*[\])}](?:, \w+=[\w.]+)?\)?$"  # what may stand around a vector
 _TEXT, _UNCLEAR = np.inf, -np.inf  # what `_number` makes of cells that are neither numbers nor missing
 _NUMERIC_FROM = 0.9  # the share of numbers from which a column's other cells are mistakes
 
@@ -60,6 +65,8 @@ class Attributes:
         for column, recipe in zip(columns, recipes):
             if recipe["kind"] in (CATEGORIES, TAGS):
                 blocks.append(self._indicators(column, recipe))
+            elif recipe["kind"] == INDICES:
+                blocks.append(self._indexed(column, recipe))
             else:
                 values = self._values(column, recipe["kind"], recipe.get("width"))
                 gaps += int(np.isnan(values).any(axis=1).sum())
@@ -69,26 +76,32 @@ class Attributes:
         runs = ((dense, list(run)) for dense, run in groupby(blocks, lambda block: isinstance(block, np.ndarray)))
         return [np.hstack(run) if dense else sparse.hstack(run) for dense, run in runs]
 
-    def labels(self, column: int) -> np.ndarray:
-        """A column as `checked_labels` and `checked_roles` take it."""
+    def texts(self, column: int) -> np.ndarray:
+        return self._fetch(f"coalesce(c{column}::VARCHAR, '')")[self._order].astype(str)
+
+    def labels(self, column: int, rules: LabelRules) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, and their labels as `checked_labels` takes them. A row with a list of classes comes once for each."""
+        rows = np.arange(len(self._order))
         if self._is_list(column):
-            return self._values(column, VECTORS, None)
+            items = self._list(column)
+            if self._width(items) > 1 and not (abs(self._flat_numbers(items)) > 1).any():
+                return rows, self._values(column, VECTORS, None)
+            query = f"FROM (SELECT rowid, unnest({items}) AS label FROM {self._rows}) WHERE label IS NOT NULL"
+            mentions, texts = self._table.database.execute(query).fetchnumpy().values()
+            return np.argsort(self._order)[mentions], texts.astype(str)
         self._read_numbers([column])
-        numbers = self._numbers[column]
-        if np.isinf(numbers).any():
-            return self._fetch(f"coalesce(c{column}, '')")[self._order].astype(str)
-        return np.where(np.isnan(numbers), -1, numbers)
+        numbers, texts = self._numbers[column], self.texts(column)
+        words = set(texts[np.isinf(numbers)].tolist()) | {
+            word for word in rules.known if not word.lstrip("-").isdecimal()
+        }
+        if not all(map(rules.is_missing, words)):
+            return rows, texts
+        return rows, np.where(np.isinf(numbers), np.nan, numbers)
 
     def _fit(self, column: int) -> Recipe | str:
         """A recipe, or the reason why there is none."""
-        if self._is_list(column):
-            if np.isinf(self._flat_numbers(self._list(column))).any():
-                return self._fit_categories(column, TAGS)
-            values = self._values(column, VECTORS, None)
-            if not values.size:
-                return "for being empty"
-            whole = checked(np.nan_to_num(values[~np.isnan(values).all(axis=1)]), self._table.name)
-            return {"kind": VECTORS, "width": values.shape[1], "scaling": fit_matrix(whole)}
+        if self._is_list(column) or self._is_bare_vector(column):
+            return self._fit_list(column)
         numbers = self._numbers[column]
         if not (filled := np.count_nonzero(~np.isnan(numbers))):
             return "for being empty"
@@ -102,8 +115,47 @@ class Attributes:
             return self._fit_categories(column, CATEGORIES)
         return {"kind": kind, "scaling": fit_column(self._values(column, kind, None)[:, 0])}
 
+    def _fit_list(self, column: int) -> Recipe | str:
+        items = self._list(column)
+        numbers = self._flat_numbers(items)
+        if np.isinf(numbers).any():
+            return self._fit_categories(column, TAGS)
+        if not len(numbers):
+            return "for being empty"
+        if (numbers >= 0).all() and (numbers % 1 == 0).all() and self._are_indices(items, numbers):
+            if numbers.max() >= MOST_INDICES:
+                raise UserError(
+                    f"{self._table.name} has the index {numbers.max():.0f} in {self._table.title(column)}, "
+                    f"but the limit is {MOST_INDICES - 1:,}. Number the features from 0."
+                )
+            return {"kind": INDICES, "width": int(numbers.max()) + 1}
+        values = self._values(column, VECTORS, None)
+        whole = checked(np.nan_to_num(values[~np.isnan(values).all(axis=1)]), self._table.name)
+        return {"kind": VECTORS, "width": values.shape[1], "scaling": fit_matrix(whole)}
+
+    def _are_indices(self, items: str, numbers: np.ndarray) -> bool:
+        """Lists of many lengths are. Where indices are usual, so are lists of one length that rarely repeat a value."""
+        if not (width := self._width(items)):
+            return True
+        distinct = self._fetch(f"coalesce(len(list_distinct({items})), 0)").sum()
+        return self._table.holds_indices and distinct > 0.8 * len(numbers) and numbers.max() >= width
+
+    def _width(self, items: str) -> int:
+        """The length of nearly all lists that are not empty, or 0 if there is none such."""
+        counts = np.bincount(self._fetch(f"coalesce(len({items}), 0)"), minlength=2)[1:]
+        return int(counts.argmax()) + 1 if counts.max() >= _NUMERIC_FROM * counts.sum() else 0
+
+    def _indexed(self, column: int, recipe: Recipe) -> sparse.csr_array:
+        """A 1 for each index that a row lists."""
+        items = self._list(column)
+        rows = np.arange(len(lengths := self._fetch(f"coalesce(len({items}), 0)"))).repeat(lengths)
+        indices = self._flat_numbers(items)
+        known = np.isin(indices, np.arange(recipe["width"]))
+        return self._ones(rows, np.where(known, indices, -1).astype(np.int64), recipe["width"], recipe["name"])
+
     def _fit_categories(self, column: int, kind: str) -> Recipe | str:
-        counts = Counter(self._words(column, kind)[1].tolist())
+        rows, words = self._words(column, kind)
+        counts = Counter(words[np.isin(rows, self._order)].tolist())
         if kind == CATEGORIES and len(counts) == 1 and counts.total() == len(self._order):
             return "for holding one value only"
         if kind == CATEGORIES and (len(counts) == counts.total() or len(counts) > max(20, counts.total() / 2)):
@@ -115,10 +167,15 @@ class Attributes:
         rows, words = self._words(column, recipe["kind"])
         index = {value: place for place, value in enumerate(recipe["values"])}
         places = np.array([index.get(word, -1) for word in words.tolist()], np.int64)
+        return self._ones(rows, places, len(index), recipe["name"])
+
+    def _ones(self, rows: np.ndarray, places: np.ndarray, width: int, name: str) -> sparse.csr_array:
+        """A place of -1 stands for a value that has no feature."""
         if unknown := int(np.count_nonzero(places < 0)):
-            self.notes.append(f"Ignored {counted(unknown, 'rare or new value')} in {recipe['name']}.")
+            self.notes.append(f"Ignored {counted(unknown, 'rare or new value')} in {name}.")
         entries = np.ones(len(places) - unknown, bool), (rows[places >= 0], places[places >= 0])
-        return sparse.csr_array(entries, shape=(len(self._order), len(index)))[self._order].astype(np.float32)
+        height = max(self._order.max(), rows.max(initial=0)) + 1
+        return sparse.csr_array(entries, shape=(height, width))[self._order].astype(np.float32)
 
     def _words(self, column: int, kind: str) -> tuple[np.ndarray, np.ndarray]:
         """Each value in a column of categories, and its row."""
@@ -189,12 +246,28 @@ class Attributes:
         declared = self._table.scan.types[column].endswith("]") or self._table.title(column).endswith("[]")
         return declared or self._looks_like(column, r"\[.*\]$")
 
+    def _is_bare_vector(self, column: int) -> bool:
+        """Whether its cells are several numbers each, such as `0.5 0.25 1`. `1 234,5` is one number."""
+        cells = [re.sub(_WRAPPED, "", cell) for cell in self._table.sample_of(column)]
+        lists = [re.split(_BETWEEN_ITEMS, cell) for cell in cells]
+        if not lists or not all(re.fullmatch(_PLAIN_NUMBER, item) for items in lists for item in items):
+            return False
+        numbers = self._numbers[column]
+        several = 2 * sum(len(items) > 1 for items in lists) > len(lists)
+        # Telephone numbers and the like have leading zeros.
+        padded = any(re.match(r"\+|0\d", item) for items in lists for item in items)
+        one_number = all(re.fullmatch(r"-?\d+(,\d+)?|-?\d{1,3}([ ,.]\d{3}){1,3}([.,]\d+)?", cell) for cell in cells)
+        return several and not padded and not one_number and bool(np.isinf(numbers).any())
+
     def _list(self, column: int) -> str:
-        """A cell as a list of texts: from a typed list, `[1, 2]`, NumPy's `[1. 2.]` or neo4j's `1;2`."""
+        """A cell as a list of texts: from a typed list, `[1, 2]`, NumPy's `[1. 2.]`, neo4j's `a;b` or bare numbers."""
         cell = f"c{column}"
         if self._table.scan.types[column].endswith("]"):
             return f"{cell}::VARCHAR[]"
-        inside = f"nullif(trim({cell}[2:-2]), '')"
-        return rf"""CASE WHEN NOT prefix({cell}, '[') THEN string_split({cell}, ';')
-            WHEN regexp_matches({cell}, '[,''"]') THEN coalesce(try_cast({cell} AS VARCHAR[]), [{cell}])
-            ELSE regexp_split_to_array({inside}, '\s+') END"""
+        if self._table.title(column).endswith("[]") and not self._looks_like(column, r"\["):
+            return f"string_split({cell}, ';')"
+        inside = f"nullif(regexp_replace({cell}, '{_WRAPPED}', '', 'g'), '')"
+        return rf"""CASE WHEN lower({cell}) IN {_MISSING} THEN NULL
+            WHEN prefix({cell}, '[') AND regexp_matches({cell}, '[,''"]')
+                THEN coalesce(try_cast({cell} AS VARCHAR[]), [{cell}])
+            ELSE regexp_split_to_array({inside}, '{_BETWEEN_ITEMS}') END"""

@@ -3,17 +3,24 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from hpc_gnn.graph.kinds import names_nodes, words_of
+
 _words = str.split
 
-# In order of preference.
-SOURCES = _words("""
-    source src from startid sourceid srcid fromid sourcenode sourcenodeid fromnode fromnodeid node1 u head follower
-    followerid citing sender user userid
-""")
-TARGETS = _words("""
-    target dst to endid targetid dstid toid targetnode targetnodeid tonode tonodeid node2 v tail destination dest
-    followee followeeid followed cited receiver recipient item itemid movieid productid
-""")
+# The names of a column of sources and of its partner, in order of preference. Several partners have a bar between.
+_PAIRS = [
+    pair.split("/")
+    for pair in _words("""
+        source/target|destination|dest src/dst|dest from/to startid/endid sourceid/targetid srcid/dstid fromid/toid
+        sourcenode/targetnode sourcenodeid/targetnodeid fromnode/tonode fromnodeid/tonodeid node1/node2 u/v head/tail
+        follower/followee|followed followerid/followeeid citing/cited sender/receiver|recipient user/item
+        userid/itemid|movieid|productid
+    """)
+]
+SOURCES = [source for source, _ in _PAIRS]
+TARGETS = [target for _, targets in _PAIRS for target in targets.split("|")]
+RELATIONS = ["relation", "relationship", "rel", "predicate", "type", "edgetype", "relationtype", "interaction", "r"]
+SPLITS = ["split", "subset", "set", "partition", "fold", "mask", "stage", "phase", "role", "dataset"]
 IDS = ["id", "nodeid", "node", "nid", "vertex", "vertexid"]
 WEIGHTS = ["weight", "weights", "edgeweight"]
 TIMES = ["time", "timestamp", "date", "datetime", "createdat"]
@@ -46,11 +53,21 @@ def named(names: Sequence[str], candidates: Iterable[str]) -> int | None:
     return next((found.index(candidate) for candidate in candidates if candidate in found), None)
 
 
+def named_pair(names: Sequence[str]) -> list[int | None]:
+    """The columns of sources and targets. Partners come first, since `target` beside `user` and `item` is a label."""
+    for source, targets in _PAIRS:
+        pair = [named(names, [source]), named(names, targets.split("|"))]
+        if None not in pair:
+            return pair
+    return [named(names, SOURCES), named(names, TARGETS)]
+
+
 def sounds_like_a_name(cell: str) -> bool:
     """Whether a cell is made of the words that people call id columns by."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", cell)
     return (
         plain(cell) in _WORDS
+        or (names_nodes(cell) and not re.search(r"\d\d", cell) and len(words_of(cell)) <= 2 and " " not in cell)
         or (bool(words) and all(word.lower() in _WORDS for word in words))
         or (len(words) > 1 and words[-1].lower() == "id")
     )

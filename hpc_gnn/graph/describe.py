@@ -13,6 +13,7 @@ def describe(graph: Graph) -> dict[str, Any]:
     edges = canonical_edges(*graph.edges.T) if graph.directed else graph.edges
     degrees = np.bincount(edges.ravel(), minlength=graph.nodes)
     features: Any = graph.features
+    held_out = {} if graph.given is None else {role: len(pairs) for role, pairs in graph.given.positives.items()}
     return {
         "nodes": graph.nodes,
         "edges": len(edges),
@@ -33,6 +34,6 @@ def describe(graph: Graph) -> dict[str, Any]:
         "weights": graph.weights is not None,
         "times": graph.times is not None,
         "training_edges": None if graph.given is None else int(np.count_nonzero(graph.given.training)),
-        "valid_edges": None if graph.given is None else len(graph.given.positives["valid"]),
-        "test_edges": None if graph.given is None else len(graph.given.positives["test"]),
+        "valid_edges": held_out.get("valid"),
+        "test_edges": held_out.get("test"),
     }

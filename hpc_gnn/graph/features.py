@@ -1,7 +1,9 @@
 """Node features: sparse ones as CSR in memory, dense ones read a chunk at a time from wherever they lie."""
 
 import zipfile
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,7 +12,11 @@ from scipy import sparse
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.source import is_path, name_of
+from hpc_gnn.graph.torch_files import load_arrays
+from hpc_gnn.words import listed
 
+_TENSOR_SUFFIXES = (".pt", ".pth")
+ARRAY_SUFFIXES = (".npy", *_TENSOR_SUFFIXES)
 CHUNK_BYTES = 8 << 20
 SPARSE_BELOW = 0.15  # the share of non-zeros under which the sparse first layer beats the dense one
 
@@ -25,14 +31,18 @@ class Features(Protocol):
 
 
 def open_npy(item: Any, *, numeric: bool = False) -> np.ndarray:
-    """Map a `.npy` file, or view an object in memory as an array. A file that holds pickled objects is refused."""
+    """Map a `.npy` file, load a tensor's file, or view an object as an array. Pickled objects are refused."""
     path = name_of(item)
+    if is_path(item) and Path(item).suffix.lower() in _TENSOR_SUFFIXES:
+        item = load_arrays(Path(item))
     try:
         array = np.lib.format.open_memmap(path, mode="r") if is_path(item) else to_numpy(item)
     except FileNotFoundError:
         raise UserError(f"{path} does not exist.") from None
     except (OSError, ValueError, EOFError) as error:
-        raise UserError(f"{path} is damaged or is not a plain .npy array: {error}") from None
+        way_out = " Give a table of ids and values with --node-table." * (Path(path).suffix.lower() != ".npy")
+        way_out = way_out if is_path(item) else ""
+        raise UserError(f"{path} is damaged or is not a plain .npy array: {error}.{way_out}") from None
     if numeric and array.dtype.kind not in "biuf":
         raise UserError(f"{path} holds {array.dtype} values, but features must be real numbers.")
     return np.asarray(array)
@@ -40,23 +50,56 @@ def open_npy(item: Any, *, numeric: bool = False) -> np.ndarray:
 
 def to_numpy(item: Any) -> np.ndarray:
     """An array, a list, a frame or a tensor, as an array."""
-    return item.detach().cpu().to_dense().numpy() if hasattr(item, "detach") else np.asarray(item)
+    if not hasattr(item, "detach"):
+        return np.asarray(item)
+    tensor = item.detach().cpu().to_dense()
+    narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bf16 and no fp8
+    return (tensor.float() if narrow else tensor).numpy()
 
 
-def open_npz(path: Path) -> Any:
-    """A matrix that `scipy.sparse.save_npz` wrote."""
+@contextmanager
+def npz_arrays(path: Path) -> Iterator[Any]:
+    """The arrays of a `.npz` file by name. Each is read when it is asked for."""
     try:
-        matrix = sparse.csr_array(sparse.load_npz(path))
-        matrix.check_format(full_check=True)
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise UserError(f"{path} is damaged or is not a sparse matrix from scipy.sparse.save_npz: {error}") from None
-    return matrix
+        with np.load(path, allow_pickle=False) as arrays:
+            yield arrays
+    except (OSError, ValueError, KeyError, EOFError, TypeError, zlib.error, zipfile.BadZipFile) as error:
+        raise UserError(f"{path} is damaged or is not a .npz file of plain arrays: {error}") from None
+
+
+def matrix_in_parts(arrays: Any, prefix: str) -> Any:
+    """A matrix that is stored as `adj_data`, `adj_indices` and so on, or whole as `adj_matrix`; else None."""
+    for stem in f"{prefix}_", f"{prefix}_matrix.":
+        if f"{stem}indptr" in arrays:
+            parts = tuple(arrays[stem + part] for part in ("data", "indices", "indptr"))
+            matrix = sparse.csr_array(parts, shape=tuple(arrays[f"{stem}shape"]))
+            matrix.check_format(full_check=True)
+            return matrix
+    return arrays.get(f"{prefix}_matrix")
+
+
+def open_npz(path: Path, prefix: str) -> Any:
+    """What `scipy.sparse.save_npz` wrote, a matrix in parts whose names have the `prefix`, or a file's only array."""
+    with npz_arrays(path) as arrays:
+        if "format" in arrays:
+            matrix = sparse.csr_array(sparse.load_npz(path))
+            matrix.check_format(full_check=True)
+            return matrix
+        matrix = arrays[arrays.files[0]] if len(arrays) == 1 else matrix_in_parts(arrays, prefix)
+        if matrix is None:
+            raise UserError(
+                f"{path} holds {listed(arrays.files)}, but no matrix from scipy.sparse.save_npz, "
+                f"and none in parts called {prefix}_data, {prefix}_indices, {prefix}_indptr and {prefix}_shape."
+            )
+        return matrix
 
 
 def open_features(item: Any, name: str) -> Features:
-    """Checked features from a `.npy` or `.npz` file, or from an object in memory."""
-    if is_path(item):
-        return checked(open_npz(item) if zipfile.is_zipfile(item) else NpyFeatures(Path(item)), name)
+    """Checked features from a `.npy`, `.npz` or `.pt` file, or from an object in memory."""
+    if is_path(item) and Path(item).suffix.lower() not in _TENSOR_SUFFIXES:
+        if not zipfile.is_zipfile(item):
+            return checked(NpyFeatures(Path(item)), name)
+        item = open_npz(item, "attr")
     return checked(item if sparse.issparse(item) else open_npy(item, numeric=True), name)
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hpc_gnn.errors import UserError
+from hpc_gnn.graph.edge_split import non_edges
 from hpc_gnn.graph.graph import Graph, check_node_count, contains, distinct, key_pairs, offsets, pair_keys
-from hpc_gnn.graph.split import non_edges
 
 DEGREE_EXPONENT = 2.5
 INSIDE_COMMUNITY, INSIDE_CLASS = 0.8, 0.1  # shares of the edges drawn; the rest join any two nodes

@@ -20,7 +20,7 @@ class GivenSplit:
     """A split of the edges that comes with the graph. The dicts map "valid" and "test" to [pairs, 2] of nodes."""
 
     training: np.ndarray  # a bool for each of `Graph.edges`
-    positives: dict[str, np.ndarray]
+    positives: dict[str, np.ndarray]  # may lack one key; those edges are then drawn from the training edges
     negatives: dict[str, np.ndarray]  # may lack either key
 
 
@@ -64,11 +64,18 @@ class Outline:
     directed: bool = False
     two_sided: bool = False
     encoding: str = AS_GIVEN
+    weights: bool = False
+    times: bool = False
 
 
 def check_node_count(nodes: int) -> None:
     if nodes > MAX_NODES:
         raise UserError(f"the graph has {nodes:,} nodes, but the limit is {MAX_NODES:,}.")
+
+
+def first_target(graph: Graph) -> int | None:
+    """In a two-sided graph, the sources are the nodes before it."""
+    return None if graph.sides is None else int(np.count_nonzero(~graph.sides))
 
 
 def arc_keys(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from hpc_gnn.errors import UserError
+from hpc_gnn.graph.formulas import unmarked
 from hpc_gnn.hdf5 import open_hdf5
 
 if TYPE_CHECKING:
@@ -63,7 +64,12 @@ class NodeIds:
             for value in flat[(sources != UNKNOWN) & (targets != UNKNOWN)][:1]:
                 raise UserError(f"both a source and a target have the id {value}. Say which side is meant.")
             found = np.maximum(sources, targets)
-        return np.where(possible, found, UNKNOWN).astype(np.int32).reshape(given.shape)
+        found = np.where(possible, found, UNKNOWN).astype(np.int32)
+        if self.are_text:  # our CSV files put an apostrophe before an id such as =1+1
+            marked = [place for place in np.flatnonzero(found == UNKNOWN) if unmarked(wanted[place]) != wanted[place]]
+            if marked:
+                found[marked] = self.find([unmarked(text) for text in wanted[marked]], side)
+        return found.reshape(given.shape)
 
     def _search(self, wanted: np.ndarray, start: int, stop: int) -> np.ndarray:
         if start == stop:
@@ -121,6 +127,12 @@ def _number(value: Any) -> int | None:
             return None
         value = int(value)
     return value if -(2**63) <= value < 2**63 else None
+
+
+def as_ids(texts: list[str]) -> np.ndarray:
+    """int64 if all are whole numbers, and else the texts."""
+    numbers, whole = _numbers(np.array(texts, object))
+    return numbers if whole.all() else np.array(texts, object)
 
 
 def ids_of(graph: Graph) -> NodeIds:

@@ -1,41 +1,30 @@
-"""How a text table is laid out: its separator, its header and what stands above it, and the line of each row."""
+"""How a text table is laid out: its separator, its header and what stands above it."""
 
-import csv
-import gzip
-import io
 import re
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.columns import IDS, SOURCES, TARGETS, named, plain, sounds_like_a_name
-from hpc_gnn.graph.sql import FAILED_FORMULA
+from hpc_gnn.graph.text import (
+    BLANKS,
+    COLONS,
+    COMMENT,
+    HEAD_ROWS,
+    NUMBER,
+    Dialect,
+    Row,
+    content_rows,
+    escapes_quotes,
+    head,
+    top_lines,
+)
 
-BLANKS = "blanks"  # as a separator: any run of spaces and tabs
-COMMENT = r"[#%]($|[\s#%])"  # where ids are text, since `#python` may be one
-_HEAD_ROWS, _MOST_TITLE_ROWS = 200, 30
-_NUMBER = re.compile(rf"[-+]?\.?[0-9][0-9.,]*([eE][-+]?[0-9]+)?|{FAILED_FORMULA}")
-csv.field_size_limit(1 << 30)
-
-
-class Row(NamedTuple):
-    line: int  # where it starts, from 1
-    cells: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
-
-    @property
-    def numbered(self) -> bool:
-        return bool(self.filled and _NUMBER.fullmatch(self.filled[0]))
+MOST_COLUMNS = 10_000
+_MOST_TITLE_ROWS = 30
 
 
 class Hints(NamedTuple):
@@ -48,7 +37,7 @@ class Hints(NamedTuple):
 
 
 class Layout(NamedTuple):
-    separator: str
+    dialect: Dialect
     header: list[str] | None
     titles: list[str]
     rows: list[Row]  # the first rows of data
@@ -56,83 +45,67 @@ class Layout(NamedTuple):
     remarks: str  # the comments at the top
 
 
-def is_gzip(path: Path) -> bool:
-    with open(path, "rb") as file:
-        return file.read(2) == b"\x1f\x8b"
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[Any]:
-    try:
-        with (gzip.open if is_gzip(path) else open)(path, "rb") as file:
-            yield file
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise UserError(f"{path} is truncated or damaged: {error}.") from None
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}.") from None
-
-
-def lines(path: Path) -> Iterator[str]:
-    with open_bytes(path) as file:  # DuckDB reports what is not UTF-8, with its line
-        yield from io.TextIOWrapper(file, "utf-8-sig", "replace")
-
-
-def records(path: Path, separator: str, *, start: int = 1, strict: bool = False) -> Iterator[Row]:
-    """The rows from line `start` on, as DuckDB counts them: all but the lines without any character."""
-    text = islice(lines(path), start - 1, None)
-    if separator == BLANKS:
-        yield from (Row(line, row.split()) for line, row in enumerate(text, start) if row != "\n")
-        return
-    reader, line = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict), start
-    try:
-        for cells in reader:
-            if start + reader.line_num > line + 1 and re.match(COMMENT, cells[0]):
-                raise csv.Error  # the comment has swallowed the rows below it
-            if cells:
-                yield Row(line, [cell.strip() for cell in cells])
-            line = start + reader.line_num
-    except csv.Error:
-        raise UserError(f"{path}, line {line} opens a quote that is not closed.") from None
-
-
-def head(path: Path, separator: str) -> list[Row]:
-    """The first rows that are neither empty nor comments."""
-    rows = (row for row in records(path, separator) if row.filled and not re.match(COMMENT, row.cells[0]))
-    return list(islice(rows, _HEAD_ROWS))
-
-
-def survey(path: Path) -> tuple[bool, bool]:
-    """Whether some line has an odd number of quotes, and whether the last line is ended."""
-    odd, quotes, last = False, 0, b"\n"
-    with open_bytes(path) as file:
-        while chunk := file.read(1 << 22):
-            last = chunk[-1:]
-            if not odd and (quotes % 2 or b'"' in chunk):
-                codes = np.frombuffer(chunk, np.uint8)
-                places, ends = np.flatnonzero(codes == ord('"')), np.flatnonzero((codes == 10) | (codes == 13))
-                odd = bool(((quotes + np.searchsorted(places, ends)) % 2).any())
-                quotes += len(places)
-    return odd or quotes % 2 == 1, last in b"\r\n"
+def find_dialect(path: Path, hints: Hints) -> tuple[Dialect, str]:
+    """And the comments at the top."""
+    top = top_lines(path)
+    remarks = "".join(f"{line}\n" for line in top[:_MOST_TITLE_ROWS] if line[0] in "#%")
+    body = [line for line in top if not re.match(COMMENT, line)][:HEAD_ROWS]
+    separator = BLANKS if konect_kind(remarks) else _separator(body, hints)
+    return Dialect(separator, escapes_quotes("\n".join([*body, ""]).encode())), remarks
 
 
 def find_layout(path: Path, hints: Hints) -> Layout:
-    top = [line for line in islice(lines(path), 10 * _HEAD_ROWS) if line.strip()]
-    if any("\0" in line for line in top):
-        raise UserError(f"{path} is not UTF-8 text, gzip or Parquet. Save it as CSV in UTF-8.")
-    remarks = "".join(line for line in top[:_MOST_TITLE_ROWS] if line[0] in "#%")
-    body = [line for line in top if not re.match(COMMENT, line)][:_HEAD_ROWS]
-    separator = BLANKS if konect_kind(remarks) else _separator(body, hints)
-    rows = head(path, separator)
+    dialect, remarks = find_dialect(path, hints)
+    rows = head(path, dialect)
+    if max((len(row.cells) for row in rows), default=0) > MOST_COLUMNS:
+        raise UserError(
+            f"{path} has over {MOST_COLUMNS:,} columns. Give an adjacency matrix with --layout matrix, lists of "
+            "neighbours with --layout lists, and so many features as a .npy or .npz file."
+        )
+    counts = rows[: count_rows(path, dialect, rows, hints)]
+    rows = rows[len(counts) :]
     at = _header_row(rows, hints)
     start = next((i for i, row in enumerate(rows) if not _is_title(row, rows, hints)), 0) if at is None else at + 1
-    titles = [" ".join(row.filled) for row in rows[: start if at is None else at]]
+    titles = [" ".join(row.filled) for row in [*counts, *rows[: start if at is None else at]]]
     header, rows = None if at is None else rows[at].cells, rows[start:]
     if header is not None:
         width = len(header)
     else:
         widths = Counter(len(row.cells) for row in rows)
         width = max(widths, key=None if konect_kind(remarks) else widths.__getitem__, default=0)
-    return Layout(separator, header, titles, rows, max(width, hints.id_columns), remarks)
+    return Layout(dialect, header, titles, rows, max(width, hints.id_columns), remarks)
+
+
+def count_rows(path: Path, dialect: Dialect, rows: list[Row], hints: Hints) -> int:
+    """How many rows at the top only say how large the table is, as `40 120` does above 120 edges of 40 nodes."""
+    if hints.header is False or len(rows) < 3:
+        return 0
+    top = 2 if len(rows[0].filled) == len(rows[1].filled) == 1 < len(rows[2].filled) else 1
+    words = " ".join(cell for row in rows[:top] for cell in row.filled).split()
+    if len(words) > 3 or not all(word.isascii() and word.isdecimal() for word in words):
+        return 0
+    counts, below = [int(word) for word in words], rows[top:]
+    ids = {cell for row in below for cell in row.filled[: hints.id_columns]}
+    largest = max(map(int, ids)) if all(cell.isdecimal() for cell in ids) else None
+    like_data = (
+        top == 1 and len(rows[0].filled) in {len(row.filled) for row in below} and any(r.numbered for r in below)
+    )
+    if like_data:  # then it must also be the count of the nodes, and not a pair of them
+        nodes = counts[0] + counts[1] * (len(counts) == 3) if counts[1:] else 0
+        fits = nodes == len(ids) or (largest is not None and largest <= nodes)
+        if hints.id_columns == 1 or len(below) < 5 or not fits or ids.issuperset(words):
+            return 0
+    elif len(counts) == 1 and hints.id_columns == 2 and largest is not None and largest <= counts[0]:
+        return top
+    total = sum(1 for _ in islice(content_rows(path, dialect, below[0].line), 2 * max(counts) + 2))
+    if any(count in (total, total - 1, 2 * total, total / 2) for count in counts):  # a header, or edges both ways
+        return top
+    if like_data and largest is not None and counts[0] <= largest + 1 and counts[-1] > 2 * largest and total >= 10:
+        raise UserError(
+            f"{path}, line {rows[0].line} seems to announce {counts[-1]:,} edges, but {total:,} rows follow. "
+            "The file may be truncated. If the line is an edge, give --header no."
+        )
+    return 0
 
 
 def konect_kind(remarks: str) -> tuple[str, ...]:
@@ -142,19 +115,28 @@ def konect_kind(remarks: str) -> tuple[str, ...]:
 
 
 def _separator(body: list[str], hints: Hints) -> str:
-    bare = [re.sub(r'"[^"]*"|\[[^]]*\]', "q", line) for line in body]
+    bare = [re.sub(r'"(?:\\"(?![,;|\s]|$)|[^"])*"|\[[^][]*\]', "q", line) for line in body]
     counts = {mark: sum(mark in line for line in bare) for mark in "\t;|,"}
     best = max(counts, key=counts.__getitem__)
+    everywhere = [mark for mark in "\t;|, " if all(mark in line.strip() for line in bare[-20:])]
+    colons = {line.count(COLONS) for line in bare[-20:][1:] or bare}
+    if len(colons) == 1 and (0 not in colons) and _splits_better_on_colons(bare[-20:], everywhere):
+        return COLONS
     spaced = sum(" " in line.strip() for line in bare)
-    if best == "\t" and counts[best] < len(bare) and all(map(_NUMBER.fullmatch, "".join(bare).split())):
+    if best == "\t" and counts[best] < len(bare) and all(map(NUMBER.fullmatch, "".join(bare).split())):
         return BLANKS
     if counts[best] and (2 * counts[best] >= len(bare) or counts[best] > spaced):
         return best
     if hints.id_columns == 1 and not any(
-        len(line.split()) > 1 and _NUMBER.fullmatch(line.split()[-1]) for line in bare[-1:]
+        len(line.split()) > 1 and NUMBER.fullmatch(line.split()[-1]) for line in bare[-1:]
     ):
         return "\t"  # a single column, whose ids may hold spaces
     return " " if any('"' in line for line in body) else BLANKS
+
+
+def _splits_better_on_colons(rows: list[str], marks: list[str]) -> bool:
+    """`1::Heat (1995)::Action|Crime` does, but `Gene::7,Gene::9` has a comma between its ids."""
+    return all(row.partition(COLONS)[0].isdecimal() for row in rows[1:] or rows) or not marks
 
 
 def _header_row(rows: list[Row], hints: Hints) -> int | None:
@@ -200,7 +182,7 @@ def looks_like_header(row: Row, below: list[Row], hints: Hints) -> bool:
     if row.cells[:3] == ["", "0", "1"]:  # pandas's, for a frame without names
         return True
     firsts = [column for column, cell in enumerate(row.cells) if cell][: hints.id_columns]
-    if any(_NUMBER.fullmatch(row.cells[c]) or _recurs(row.cells[c], below, c) for c in firsts):
+    if any(NUMBER.fullmatch(row.cells[c]) or _recurs(row.cells[c], below, c) for c in firsts):
         return False
     columns = [
         [other.cells[c] for other in below if c < len(other.cells) and other.cells[c]] for c in range(len(row.cells))
@@ -208,8 +190,8 @@ def looks_like_header(row: Row, below: list[Row], hints: Hints) -> bool:
     if all(sounds_like_a_name(row.cells[c]) and not any(map(sounds_like_a_name, columns[c][:20])) for c in firsts):
         return True
     for cell, column in zip(row.cells, columns):
-        if cell and column and not _NUMBER.fullmatch(cell) and cell.lower() not in ("na", "nan", "null", "n/a"):
-            if sum(bool(_NUMBER.fullmatch(value)) for value in column) > 0.75 * len(column):
+        if cell and column and not NUMBER.fullmatch(cell) and cell.lower() not in ("na", "nan", "null", "n/a"):
+            if sum(bool(NUMBER.fullmatch(value)) for value in column) > 0.75 * len(column):
                 return True
             if hints.is_id is None and not re.search(r"\d", cell) and all(re.search(r"\d", value) for value in column):
                 return True
@@ -226,5 +208,5 @@ def _is_title(row: Row, rows: list[Row], hints: Hints) -> bool:
     prose = " " in row.filled[0] or row.filled[0][0] in "#%" or row.filled[0].endswith(":")
     if len(row.filled) < min(2, len(rest[-1].filled)):
         return prose or len(row.cells) == 1 or _has_known_names(rest[0], rest[1:], hints)
-    prose &= rest[0].line > row.line + 1 or not _NUMBER.fullmatch(row.filled[-1])
+    prose &= rest[0].line > row.line + 1 or not NUMBER.fullmatch(row.filled[-1])
     return (prose or len(row.cells) != len(rest[-1].cells)) and all(other.numbered for other in rest[len(rest) // 2 :])

@@ -13,38 +13,88 @@ from scipy import sparse
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.assemble import assemble
 from hpc_gnn.graph.graph import Graph, arc_keys, check_node_count, contains
-from hpc_gnn.graph.ids import NodeIds
-from hpc_gnn.graph.layout import lines
+from hpc_gnn.graph.ids import NodeIds, as_ids
 from hpc_gnn.graph.report import reported
-from hpc_gnn.graph.source import Source
+from hpc_gnn.graph.source import Source, is_path
+from hpc_gnn.graph.text import lines, plain_suffix
 from hpc_gnn.words import counted
+
+MARKET_SUFFIXES = (".mtx", ".mm")
 
 
 def from_matrix(matrix: Any, source: Source, first_id: int = 0) -> Graph:
     """Each non-zero is an edge from its row to its column. A matrix that is not square has two sides."""
-    matrix = sparse.coo_array(matrix)
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise UserError(f"{source} has the shape {matrix.shape}, which is no adjacency matrix.")
-    (height, width), notes = matrix.shape, []
-    two_sided = source.two_sided or height != width
-    check_node_count(height + width * two_sided)
+    check_node_count(max(matrix.shape))
+    rows, columns = (np.arange(count) + first_id for count in matrix.shape)
+    return _graph(
+        sparse.coo_array(matrix), rows, columns if source.two_sided or len(rows) != len(columns) else None, source
+    )
+
+
+def from_labelled_matrix(matrix: Any, row_names: list[str], column_names: list[str], source: Source) -> Graph:
+    """Rows and columns that name different nodes are two sides."""
+    rows, columns = np.split(as_ids([*row_names, *column_names]), [len(row_names)])
+    for ids in rows, columns:
+        if len(set(ids.tolist())) < len(ids):
+            raise UserError(f"{source} has two rows or two columns of the same name.")
+    matrix = sparse.csr_array(matrix)[np.argsort(rows)][:, np.argsort(columns)]
+    rows, columns = np.sort(rows), np.sort(columns)
+    return _graph(
+        matrix.tocoo(), rows, columns if source.two_sided or not np.array_equal(rows, columns) else None, source
+    )
+
+
+def _graph(matrix: sparse.coo_array, ids: np.ndarray, target_ids: np.ndarray | None, source: Source) -> Graph:
+    """Without `target_ids`, the columns are the same nodes as the rows."""
+    directed, notes = bool(source.directed), []
+    if target_ids is not None and source.two_sided is False:
+        raise UserError(f"the rows and the columns of {source} are different nodes, so it cannot be read as one-sided.")
     kept = matrix.data != 0
     if zeros := int(np.count_nonzero(~kept)):
         notes.append(f"Dropped {counted(zeros, 'stored zero')}.")
-    if not (source.directed or two_sided) and (matrix != matrix.T).nnz == 0:
+    if matrix.dtype.kind == "f" and np.isnan(matrix.data).any():
+        raise UserError(f"{source} has NaN among its entries. Make them 0 where there is no edge.")
+    if matrix.dtype.kind in "if":
+        negative = (matrix.data < 0) & ((matrix.row != matrix.col) | (target_ids is not None))
+        if negative.any() and not _keeps_negatives(matrix, source, int(negative.sum()), notes):
+            kept &= matrix.data > 0
+    if not directed and target_ids is None and (matrix != matrix.T).nnz == 0:
         kept &= matrix.row <= matrix.col  # so that each edge keeps its weight
         notes.append("The matrix is symmetric, so one triangle was read.")
     rows, columns, weights = matrix.row[kept], matrix.col[kept], matrix.data[kept]
     if weights.dtype.kind == "c" or not (np.isfinite(weights) & (weights > 0)).all():
         notes.append("Left out the matrix's values: not all are positive numbers, so they are no weights.")
         weights = None
-    ids = np.arange(height) + first_id
-    if two_sided:
-        ids, columns = np.concatenate([ids, np.arange(width) + first_id]), columns + height
     weights = None if weights is None or (weights == 1).all() else weights
-    return reported(
-        assemble(NodeIds(ids, height if two_sided else None), rows, columns, source.directed, weights=weights), notes
+    nodes = NodeIds(ids) if target_ids is None else NodeIds(np.concatenate([ids, target_ids]), len(ids))
+    return reported(assemble(nodes, rows, columns + (nodes.first_target or 0), directed, weights=weights), notes)
+
+
+def _keeps_negatives(matrix: sparse.coo_array, source: Source, count: int, notes: list[str]) -> bool:
+    """Among ratings or votes, a negative entry is the opposite of a link. Among equations, its sign says nothing."""
+    entries = f"{count:,} negative {'entry' if count == 1 else 'entries'}"
+    diagonal = matrix.data[(matrix.row == matrix.col) & (matrix.data != 0)]
+    equations = (
+        is_path(source.graph)
+        and plain_suffix(Path(source.graph)) in MARKET_SUFFIXES
+        and matrix.shape[0] == matrix.shape[1]
+        and (diagonal != 1).any()
+        and (matrix.data % 0.5 != 0).any()
     )
+    if source.negative_entries is None and not equations:
+        raise UserError(
+            f"{source} has {entries}. If they are dislikes or distrust, and so no links, give --negative-entries drop. "
+            "If every entry that is not 0 is an edge, give --negative-entries keep."
+        )
+    if source.negative_entries is None:
+        notes.append(
+            f"Took the matrix for a system of equations, so its {entries} are edges too. See --negative-entries."
+        )
+    elif source.negative_entries == "drop":
+        notes.append(f"Dropped {entries}.")
+    return source.negative_entries != "drop"
 
 
 def read_matrix_market(path: Path, source: Source) -> Graph:

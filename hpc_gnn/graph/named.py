@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from hpc_gnn.errors import UserError
 from hpc_gnn.files import private_scratch
 from hpc_gnn.graph.graph import Graph
+from hpc_gnn.graph.labels import LabelRules
 from hpc_gnn.graph.objects import from_object
 from hpc_gnn.graph.ogb import ARCHIVES, download, is_ogb, read_ogb
 from hpc_gnn.scratch import scratch_folder
@@ -52,15 +53,15 @@ def named_folder(name: str) -> Path:
     return root / (key.replace("-", "_") if key in ARCHIVES else Path("pyg", name[len(_ANY_PYG) :].partition("/")[0]))
 
 
-def read_named(name: str, directed: bool) -> Graph:
+def read_named(name: str, directed: bool, rules: LabelRules) -> Graph:
     folder, key = named_folder(name), name.lower()
     if key in ARCHIVES:
         if not is_ogb(folder):
             download(key, folder)
-        return read_ogb(folder, directed)
+        return read_ogb(folder, directed, rules)
     if key not in NAMED:
         reader, *arguments = name[len(_ANY_PYG) :].split("/")
-        return from_object(pyg_data_set(name, reader, str(folder), *arguments), name, directed)
+        return from_object(pyg_data_set(name, reader, str(folder), *arguments), name, directed, rules)
     # PyG works in a scratch folder that links to the raw files, so the data folder may be read-only.
     with scratch_folder(private_scratch()) as scratch:
         source = NAMED[key]
@@ -69,7 +70,7 @@ def read_named(name: str, directed: bool) -> Graph:
         folder.mkdir(parents=True, exist_ok=True)
         link.symlink_to(folder)
         arguments = [str(scratch), source.name] if source.name else [str(link.parent)]
-        return from_object(pyg_data_set(key, source.reader, *arguments), key, directed)
+        return from_object(pyg_data_set(key, source.reader, *arguments), key, directed, rules)
 
 
 def pyg_data_set(name: str, reader: str, root: str, *arguments: str) -> Any:

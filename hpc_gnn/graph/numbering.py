@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hpc_gnn.errors import UserError
+from hpc_gnn.graph.formulas import MARKED
 from hpc_gnn.graph.graph import check_node_count
 from hpc_gnn.graph.ids import WHOLE, NodeIds
+from hpc_gnn.graph.sql import literal
 from hpc_gnn.graph.tables import SPOILT_ID, Table
 from hpc_gnn.words import counted
 
@@ -30,14 +32,17 @@ def number_nodes(mentions: list[Mention], two_sided: bool, rows: Rows | None) ->
     database = mentions[0].table.database
     spellings = " UNION ALL ".join(
         f"SELECT unnest([{', '.join(f'c{column}' for column in columns)}]) AS id, "
-        f"{f'unnest({list(columns.values())})' if two_sided else 'false'} AS side FROM {table.rows}"
-        for table, columns in mentions
+        f"{f'unnest({list(columns.values())})' if two_sided else 'false'} AS side, {place} AS mention FROM {table.rows}"
+        for place, (table, columns) in enumerate(mentions)
     )
     whole = (
         f"CASE WHEN regexp_full_match(id, '{WHOLE}') AND try_cast(id AS DOUBLE) % 1 = 0 THEN try_cast(id AS BIGINT) END"
     )
     database.execute(f"""CREATE TABLE spellings AS SELECT *, {whole} AS number
-        FROM (SELECT DISTINCT id, side FROM ({spellings}) WHERE id IS NOT NULL)""")
+        FROM (SELECT id, side, min(mention) AS mention FROM ({spellings}) WHERE id IS NOT NULL GROUP BY ALL)""")
+    if len(mentions) > 1:  # the other tables may be our own output, with its apostrophe before an id such as =1+1
+        database.execute(f"""DELETE FROM spellings WHERE mention > 0 AND regexp_matches(id, {literal("^" + MARKED)})
+            AND ltrim(id, '''') IN (SELECT id FROM spellings)""")
     count, numbers, example, least, most, spoilt = database.sql(f"""
         SELECT count(*), count(number), min(id) FILTER (number IS NULL), min(number), max(number),
             bool_or(number IS NULL AND regexp_full_match(id, '{SPOILT_ID}')) FROM spellings""").fetchall()[0]
@@ -48,7 +53,8 @@ def number_nodes(mentions: list[Mention], two_sided: bool, rows: Rows | None) ->
     if rows is not None:
         if two_sided:
             raise UserError(
-                f"{rows.name} has a row per id, but two sides may share ids. Use --node-table and --target-table."
+                f"{rows.name} has a row per id, but the two sides of {mentions[0].table.name} may share ids. "
+                "Use --node-table and --target-table, or --no-two-sided if an id means one node on both sides."
             )
         if example is not None or least < 0 or most >= rows.nodes:
             node = repr(example) if example is not None else least if least < 0 else most

@@ -11,7 +11,7 @@ from hpc_gnn.graph.assemble import assemble
 from hpc_gnn.graph.features import checked, open_features, to_numpy
 from hpc_gnn.graph.graph import Graph, arc_keys, distinct
 from hpc_gnn.graph.ids import NodeIds
-from hpc_gnn.graph.labels import checked_labels
+from hpc_gnn.graph.labels import LabelRules, checked_labels
 from hpc_gnn.graph.report import reported
 from hpc_gnn.graph.split import TEST, TRAIN, UNUSED, VALID
 from hpc_gnn.words import listed
@@ -32,15 +32,25 @@ _DGL = {
     "edge_features": ["feat"],
 }
 _MASKS = {"train_mask": TRAIN, "val_mask": VALID, "test_mask": TEST}
+_ARRAY_NAMES = {name: name for name in ("edge_index", "x", "y", "edge_weight", "edge_attr", *_MASKS)}
+_ARRAY_NAMES |= {"edges": "edge_index", "node_features": "x", "features": "x", "node_labels": "y", "labels": "y"}
+_ARRAY_NAMES |= {f"{mask}s": mask for mask in _MASKS}
 
 
-def from_object(item: Any, name: str, directed: bool) -> Graph:
+def from_object(item: Any, name: str, directed: bool, rules: LabelRules) -> Graph:
     """A PyG `Data`, a DGL graph, or either library's data set of one graph."""
     if hasattr(item, "ndata"):
         if len(item.ntypes) != 1 or len(item.etypes) != 1:
             raise _several_types(name)
         return _convert(
-            item.num_nodes(), [to_numpy(end) for end in item.edges()], item.ndata, item.edata, _DGL, name, directed
+            item.num_nodes(),
+            [to_numpy(end) for end in item.edges()],
+            item.ndata,
+            item.edata,
+            _DGL,
+            name,
+            directed,
+            rules,
         )
     if hasattr(item, "to_dict") and hasattr(item, "stores"):
         if hasattr(item, "edge_types"):
@@ -52,14 +62,37 @@ def from_object(item: Any, name: str, directed: bool) -> Graph:
         if ends is None:
             raise UserError(f"{name} has no edge_index.")
         fields.pop("num_nodes", None)
-        return _convert(item.num_nodes, [to_numpy(end) for end in ends], fields, fields, _PYG, name, directed)
+        return _convert(item.num_nodes, [to_numpy(end) for end in ends], fields, fields, _PYG, name, directed, rules)
     if hasattr(item, "raw_dir") and hasattr(item, "__len__"):
         if len(item) != 1:
             raise UserError(f"{name} holds {len(item):,} graphs, not one.")
-        return from_object(item[0], name, directed)
+        return from_object(item[0], name, directed, rules)
     raise UserError(
-        f"{name} is no graph. Give a path, an array or frame of edges, a sparse matrix, or a PyG or DGL graph."
+        f"{name} is no graph. Give a path, an array or frame of edges, a sparse matrix, "
+        "or a graph of PyG, DGL or NetworkX."
     )
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray], name: str, directed: bool, rules: LabelRules) -> Graph:
+    """Arrays with PyG's names, or with those of Platonov et al. (2023), who stack several splits as rows."""
+    fields = {key: arrays[key].T if key.endswith("_masks") else arrays[key] for key in arrays if key in _ARRAY_NAMES}
+    fields = {_ARRAY_NAMES[key]: values for key, values in fields.items()}
+    ends = fields.pop("edge_index")
+    if ends.ndim != 2 or 2 not in ends.shape or ends.dtype.kind not in "iu" or not ends.size:
+        raise UserError(f"the edges of {name} are {ends.dtype} of shape {ends.shape}, not pairs of node numbers.")
+    ends = ends if len(ends) == 2 and ("edge_index" in arrays or ends.shape[1] != 2) else ends.T
+    nodes = next((len(fields[key]) for key in ("x", "y") if key in fields), int(ends.max()) + 1)
+    fields |= {key: np.empty(0) for key in arrays if key not in _ARRAY_NAMES}  # to be reported as left out
+    return _convert(nodes, list(ends), fields, fields, _PYG, name, directed, rules)
+
+
+def with_labels(graph: Graph, values: np.ndarray, name: str, rules: LabelRules) -> Graph:
+    """Labels that come with a graph may be the targets of a regression, which is no reason to refuse it."""
+    try:
+        labels = checked_labels(values, name, rules)
+    except UserError as error:
+        return reported(graph, [f"Left out the labels: {error}"])
+    return reported(replace(graph, labels=labels.values, classes=labels.classes), labels.notes)
 
 
 def _several_types(name: str) -> UserError:
@@ -76,6 +109,7 @@ def _convert(
     keys: dict[str, list[str]],
     name: str,
     directed: bool,
+    rules: LabelRules,
 ) -> Graph:
     used, notes = set(), []
 
@@ -108,11 +142,7 @@ def _convert(
     if (features := take(of_nodes, keys["features"], nodes)) is not None and features.size:
         graph = replace(graph, features=open_features(features.reshape(nodes, -1), name))
     if (labels := take(of_nodes, keys["labels"], nodes)) is not None:
-        try:
-            labels, classes = checked_labels(labels, name)
-            graph = replace(graph, labels=labels, classes=classes)
-        except UserError as error:  # targets of a regression are no reason to refuse a graph
-            notes.append(f"Left out the labels: {error}")
+        graph = with_labels(graph, labels, name, rules)
     masks = {role: mask for key, role in _MASKS.items() if (mask := take(of_nodes, [key], nodes)) is not None}
     if masks:  # of several given splits, the first
         chosen = [mask.reshape(nodes, -1)[:, 0] != 0 for mask in masks.values()]

@@ -10,6 +10,7 @@ from hpc_gnn.words import counted
 _COUNTS = {
     "rows": ("Read {} of edges.", "row"),
     "skipped_rows": ("Passed over {} with a comment, a repeated header or no content.", "row"),
+    "no_links": ("Left out {} marked as no link.", "row"),
     "self_loops": ("Dropped {}.", "self-loop"),
     "duplicates": ("Merged {}.", "duplicate row"),
     "held_out_dropped": (

@@ -88,6 +88,6 @@ def scaled_matrix(features: Any, scaling: Scaling, name: str) -> Features:
 
 
 def with_encoding(graph: Graph, part: str, recipe: Any) -> Graph:
-    """Record how one input became features: `matrix`, `node_table` or `target_table`."""
+    """Record how one input became features: `matrix`, `features`, `node_table` or `target_table`."""
     encoding = json.loads(graph.encoding or "{}") | {part: recipe}
     return replace(graph, encoding=json.dumps(encoding, sort_keys=True)) if recipe else graph

@@ -13,9 +13,10 @@ from hpc_gnn.errors import UserError
 from hpc_gnn.graph.collection import KIND, Collection
 from hpc_gnn.graph.features import checked, to_numpy
 from hpc_gnn.graph.graph import arc_keys, offsets
-from hpc_gnn.graph.labels import checked_labels
+from hpc_gnn.graph.labels import LabelRules, checked_labels
 from hpc_gnn.graph.named import data_folder, pyg_data_set
 from hpc_gnn.graph.ogb import is_ogb, number_table, required_table, split_roles
+from hpc_gnn.graph.reading import Reading
 from hpc_gnn.graph.source import Source, flag, is_path
 from hpc_gnn.hdf5 import kind_of
 
@@ -51,11 +52,13 @@ def is_collection(item: Any) -> bool:
     return bool(_indicators(path)) or (is_ogb(path) and any(path.glob("raw/graph-label*")))
 
 
-def load_collection(source: Source, encoding: str | None = None) -> Collection:
-    """With a trained run's `encoding`, attributes become features as they did for that run."""
-    item, name = source.graph, str(source)
+def load_collection(source: Source, earlier: Reading | None = None) -> Collection:
+    """With an `earlier` run's reading, attributes become features and labels as they did for that run."""
+    item, name, earlier = source.graph, str(source), earlier or Reading()
+    encoding, rules = earlier.encoding, LabelRules(earlier.fill(source).unlabelled, earlier.classes)
     for option in fields(source)[1:]:
-        if getattr(source, option.name) is not option.default:
+        value = getattr(source, option.name)
+        if value is not None and value is not False and option.name != "unlabelled":
             raise UserError(f"{flag(option.name)} is for one large graph, not for many small ones.")
     if isinstance(item, Collection) or (is_path(item) and Path(item).is_file()):
         stored = item if isinstance(item, Collection) else Collection.read(Path(item))
@@ -63,13 +66,13 @@ def load_collection(source: Source, encoding: str | None = None) -> Collection:
             raise UserError(f"the features of {name} are not encoded as the run's were. Give its raw files.")
         return stored
     if not is_path(item):
-        return _packed(_from_objects(item, name), name, encoding)
+        return _packed(_from_objects(item, name), name, encoding, rules)
     folder = _folder(item)
     if not folder.exists() and re.fullmatch(r"(?!ogb)[\w-]+", name.removeprefix(_TU)):
         pyg_data_set(_TU + folder.name, "TUDataset", str(data_folder()), folder.name)
     if not folder.exists():
         raise UserError(f"{name} is neither a folder nor a data set under {data_folder()}.")
-    return _packed(_from_ogb(folder) if is_ogb(folder) else _from_tu(folder), name, encoding)
+    return _packed(_from_ogb(folder) if is_ogb(folder) else _from_tu(folder), name, encoding, rules)
 
 
 def _folder(item: Any) -> Path:
@@ -152,7 +155,7 @@ def _from_objects(graphs: Any, name: str) -> _Raw:
     return _Raw(counts, joined, attributes(x), attributes(of_edges), stacked("y", [1] * len(graphs)))
 
 
-def _packed(raw: _Raw, name: str, encoding: str | None) -> Collection:
+def _packed(raw: _Raw, name: str, encoding: str | None, rules: LabelRules) -> Collection:
     """Direction, duplicates and self-loops are dropped."""
     starts, graph_of = offsets(raw.counts), np.arange(len(raw.counts)).repeat(raw.counts)
     inside = ((raw.edges >= 0) & (raw.edges < len(graph_of))).all(axis=1) & (raw.edges.shape[1] == 2)
@@ -167,7 +170,7 @@ def _packed(raw: _Raw, name: str, encoding: str | None) -> Collection:
     of_edges = None
     if encoding is None or any(part is not None for part in raw.of_edges):
         of_edges, recipes["edges"] = _encoded(raw.of_edges, recipes["edges"], name)
-    labels, classes = (None, None) if raw.labels is None else checked_labels(raw.labels, name)
+    labels, classes = (None, None) if raw.labels is None else checked_labels(raw.labels, name, rules, ask=True)[:2]
     return Collection(
         np.stack([raw.counts, np.bincount(graph_of[nodes], minlength=len(raw.counts))], axis=1), degrees,
         (neighbours - starts[graph_of[nodes]]).astype(np.int32),

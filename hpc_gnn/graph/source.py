@@ -14,8 +14,13 @@ def _option(metavar: str, text: str) -> Any:
     return field(default=None, metadata={"help": text, "metavar": metavar})
 
 
+def _list(metavar: str, text: str) -> Any:
+    return field(default=None, metadata={"help": text, "metavar": metavar, "many": True})
+
+
 def _flag(text: str) -> Any:
-    return field(default=False, metadata={"help": text, "metavar": None})
+    """Where it is neither on nor off, the input or the run decides."""
+    return field(default=None, metadata={"help": text, "metavar": None})
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +28,9 @@ class Source:
     """`graph` is a data set's name, a file, a folder or an object in memory. A FILE may be an array or a frame."""
 
     graph: Any
-    features: Any = _option("FILE", "node features as .npy or sparse .npz; row i belongs to the node with id i")
+    features: Any = _option(
+        "FILE", "node features: .npy or sparse .npz with row i for id i, or JSON with a list per id"
+    )
     labels: Any = _option("FILE", "node labels as .npy")
     node_split: Any = _option("FILE", "each node's role as .npy: train, valid or test")
     edge_features: Any = _option("FILE", ".npy with a row per row of the edge table")
@@ -31,17 +38,25 @@ class Source:
     id_column: Column = _option("COLUMN", "the node table's column of ids")
     label: Column = _option("COLUMN", "the node table's column of classes")
     split_column: Column = _option("COLUMN", "the node table's column of roles: train, valid or test")
+    unlabelled: Sequence[Any] | None = _list("VALUE", "labels that mean unknown (default: NA N/A \\N null unknown -1)")
     target_table: Any = _option("FILE", "a node table for the targets of a two-sided graph")
     target_id_column: Column = _option("COLUMN", "the target table's column of ids")
-    ignore_columns: Sequence[str | int] | None = _option("COLUMN", "columns to leave out")
+    ignore_columns: Sequence[str | int] | None = _list("COLUMN", "columns to leave out")
     source_column: Column = _option("COLUMN", "the edge table's column of sources, by name or position from 1")
     target_column: Column = _option("COLUMN", "the edge table's column of targets")
     weight_column: Column = _option("COLUMN", "the edge table's column of weights")
     time_column: Column = _option("COLUMN", "the edge table's column of times: numbers, dates or timestamps")
+    link_column: Column = _option("COLUMN", "the edge table's column that is 1 for an edge, and 0 or less for none")
     time_format: str | None = _option("FORMAT", "how dates are written, in strptime's notation")
     header: str | None = _option("yes|no", "whether the edge table starts with column names (default: detected)")
-    directed: bool = _flag("keep the edges' direction")
-    two_sided: bool = _flag("sources and targets are different kinds of node, such as users and items")
+    layout: str | None = _option(
+        "edges|lists|matrix", "what a row of GRAPH is: an edge, a node and its neighbours, or a row of a matrix"
+    )
+    negative_entries: str | None = _option("drop|keep", "whether a matrix's negative entries are edges")
+    directed: bool | None = _flag("keep the edges' direction")
+    two_sided: bool | None = _flag(
+        "sources and targets are different kinds of node, such as users and items (default: as the header suggests)"
+    )
     valid_edges: Any = _option("FILE", "your own validation edges")
     test_edges: Any = _option("FILE", "your own test edges")
     valid_negatives: Any = _option("FILE", "unconnected pairs to rank the validation edges against")
@@ -69,7 +84,9 @@ def exists(item: Any) -> bool:
 
 
 def name_of(item: Any) -> str:
-    return os.fspath(item) if is_path(item) else f"the {type(item).__name__} object"
+    if is_path(item):
+        return os.fspath(item)
+    return getattr(item, "name_in_messages", f"the {type(item).__name__} object")
 
 
 def flag(option: str) -> str:

@@ -6,8 +6,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import duckdb
-
 from hpc_gnn.errors import UserError
 from hpc_gnn.scratch import scratch_folder
 
@@ -23,6 +21,8 @@ _DATE_FORMATS = [
 @contextmanager
 def connect(name: str, spill: Path | None = None) -> Iterator[Any]:
     """A database that writes only under `spill`, and whose errors are the user's, about the input called `name`."""
+    import duckdb  # it is slow to import, and stored graphs do not need it
+
     with ExitStack() as stack:
         folder = "" if spill is None else str(stack.enter_context(scratch_folder(spill)))
         settings: dict[str, Any] = {"temp_directory": folder, "autoinstall_known_extensions": False}
@@ -81,8 +81,10 @@ def number(cell: str, mark: str) -> str:
 
 def date(cell: str, form: str | None) -> str:
     """A cell's date in seconds since 1970, or NULL. Without `form`, 01/02/2024 is none: it could be two days."""
-    if form is not None:
-        return f"epoch(try_strptime({cell}, {literal(form)}))"
+    iso = rf"WHEN regexp_matches({cell}, '^\d{{4}}[-/]') THEN epoch(try_cast({cell} AS TIMESTAMPTZ))"
+    if form is not None:  # a run's form also comes to files with ISO dates
+        as_told = f"epoch(try_strptime({cell}, {literal(form)}))"
+        return as_told if form.startswith("%Y") else f"coalesce({as_told}, CASE {iso} END)"
     others = f"try_strptime({cell}, [{', '.join(map(literal, _DATE_FORMATS))}])"
-    return rf"""CASE WHEN regexp_matches({cell}, '^\d{{4}}[-/]') THEN epoch(try_cast({cell} AS TIMESTAMPTZ))
+    return rf"""CASE {iso}
         WHEN regexp_matches({cell}, '\d{{4}}') THEN epoch({others}) END"""

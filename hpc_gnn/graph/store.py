@@ -75,7 +75,7 @@ def read_graph(path: Path) -> Graph:
         raise UserError(f"{path} is damaged: {error}") from None
 
 
-# The next three read parts of files that `write_graph` and `Split.write` made.
+# The next four read parts of files that `write_graph` and `Split.write` made.
 def read_outline(path: Path) -> Outline:
     with open_hdf5(path, "graph") as file:
         features = file.get("features")
@@ -89,7 +89,14 @@ def read_outline(path: Path) -> Outline:
             bool(file.attrs.get("directed", False)),
             "sides" in file,
             file["encoding"].asstr()[()] if "encoding" in file else AS_GIVEN,
+            "weights" in file,
+            "times" in file,
         )
+
+
+def read_report(path: Path) -> dict[str, Any] | None:
+    with open_hdf5(path, "graph") as file:
+        return json.loads(file["report"][()]) if "report" in file else None
 
 
 def read_edges(graph: Path, split: Path, role: int, piece: int = 0, pieces: int = 1) -> np.ndarray:

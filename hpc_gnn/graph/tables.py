@@ -1,19 +1,25 @@
 """Users' tables, whatever holds them: their columns, their cells as SQL, and the line at which a rule is broken."""
 
+import shlex
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
 from hpc_gnn.errors import UserError
-from hpc_gnn.graph.columns import IDS, ROW_NUMBERS, SOURCES, TARGETS, named, plain
-from hpc_gnn.graph.features import open_npy
-from hpc_gnn.graph.ids import NodeIds
-from hpc_gnn.graph.layout import Hints
-from hpc_gnn.graph.scans import TextScan, TypedScan, is_parquet, table_files
-from hpc_gnn.graph.source import Column, flag, is_path, name_of
-from hpc_gnn.graph.sql import FAILED_FORMULA, connect, decimal_mark
+from hpc_gnn.graph.columns import ROW_NUMBERS, named, plain
+from hpc_gnn.graph.features import ARRAY_SUFFIXES, open_npy
+from hpc_gnn.graph.folders import table_files
+from hpc_gnn.graph.frames import Frame
+from hpc_gnn.graph.json_tables import frame_of, holds_records, is_json, load_json
+from hpc_gnn.graph.layout import Hints, konect_kind
+from hpc_gnn.graph.networks import edge_list_separator, read_edge_list
+from hpc_gnn.graph.reading import Place
+from hpc_gnn.graph.scans import JsonScan, TextScan, TypedScan, is_parquet
+from hpc_gnn.graph.source import Column, Source, flag, is_path, name_of
+from hpc_gnn.graph.sql import FAILED_FORMULA, decimal_mark
 from hpc_gnn.words import counted, listed
 
 Rule = tuple[str, str]  # SQL that is true of a bad row, and what to say of it
@@ -21,28 +27,49 @@ Rule = tuple[str, str]  # SQL that is true of a bad row, and what to say of it
 SPOILT_ID = rf"{FAILED_FORMULA}|[0-9][.,][0-9]{{1,16}}[eE]\+[0-9]+|(?s:.*[\n\x00].*)"
 
 
+_SAMPLE_ROWS = 20_000
+_NOT_TABLES = {
+    ".xlsx": "a workbook", ".xls": "a workbook", ".ods": "a workbook", ".pkl": "a pickle, which could run code",
+    ".pickle": "a pickle, which could run code", ".gpickle": "a pickle, which could run code", ".zip": "an archive",
+}  # fmt: skip
+
+
 class Table:
-    """A text or Parquet file, a folder of parts, a frame or an array. In SQL its cells are `c0`, `c1`, ..."""
+    """A text, JSON or Parquet file, a folder of parts, a frame or an array. In SQL its cells are `c0`, `c1`, ..."""
 
     def __init__(self, database: Any, item: Any, hints: Hints) -> None:
         self.database, self.name = database, name_of(item)
-        self.scan: TextScan | TypedScan
-        if is_path(item) and Path(item).suffix.lower() != ".npy":
-            files = table_files(Path(item))
-            self.scan = TypedScan(database, files) if is_parquet(files[0]) else TextScan(files, hints)
-        elif hasattr(item, "iloc"):
-            self.scan = TypedScan(database, [], item, self.name)
-        else:
-            self.scan = TypedScan(database, [], _array_columns(item, hints.id_columns), self.name)
-            self.scan.header = None
+        item = _parsed(item, hints)
+        self.scan = _scan(database, item, hints, self.name)
+        self.holds_indices = isinstance(item, Frame) and item.indices
+        self.lone_nodes = item.lone_nodes if isinstance(item, Frame) else None
         if not self.scan.sample:
             raise UserError(f"{self.name} holds no {'pairs of nodes' if hints.id_columns == 2 else 'rows'}.")
         if self.scan.width < hints.id_columns:
             raise UserError(f"{self.name} has one column, but a pair of nodes needs two.")
         self.names = self.scan.header or []
+        self.is_konect = bool(konect_kind(self.scan.remarks))
         cells = [cell for row in self.scan.sample for cell in row[:100] if len(cell) < 40]
         self.decimal_mark = decimal_mark(cells, self.scan.separator)
-        self.rows = f"(FROM {self.scan.sql()} WHERE NOT ({self.scan.skipped}))"
+
+    @cached_property
+    def rows(self) -> str:
+        """SQL for the rows that hold data."""
+        return f"(FROM {self.scan.sql()} WHERE NOT ({self.scan.skipped}))"
+
+    def sample_of(self, column: int) -> list[str]:
+        """The cells at the top of a column that are not empty."""
+        return [row[column] for row in self.scan.sample if column < len(row) and row[column] and row != self.names]
+
+    def first_cells(self, columns: Sequence[int]) -> list[list[str]]:
+        """A longer top of some columns."""
+        return [list(cells) for cells in zip(*self.scan.first_rows(columns, _SAMPLE_ROWS))]
+
+    def place_of_sample(self, row: int) -> str:
+        return f"line {self.scan.sample_lines[row]}" if isinstance(self.scan, TextScan) else f"row {row + 1}"
+
+    def has_row(self, rule: str) -> bool:
+        return bool(self.database.sql(f"SELECT 1 FROM {self.rows} WHERE {rule} LIMIT 1").fetchall())
 
     def keep(self, name: str) -> None:
         """Read the rows once into a table called `name`, for a caller with many queries."""
@@ -51,6 +78,27 @@ class Table:
 
     def title(self, column: int) -> str:
         return (self.names[column] if self.names else "") or f"column {column + 1}"
+
+    def handle(self, column: int) -> str:
+        """What an option would call a column."""
+        return shlex.quote(self.names[column]) if self.names and self.names[column] else str(column + 1)
+
+    def place(self, column: int, *, told: bool) -> Place:
+        return Place(self.names[column] if self.names else "", column, self.scan.width, told)
+
+    def recall(self, place: Place | None) -> int | None:
+        """The column with the name that an earlier table's had."""
+        if place is None or not place.name:
+            return None
+        if place.name in self.names:
+            return self.names.index(place.name)
+        return named(self.names, [plain(place.name)]) if plain(place.name) else None
+
+    def recall_anyhow(self, place: Place | None) -> int | None:
+        """By its name or, in a table of the same width without a header, by its position."""
+        if place is not None and not self.names and place.width == self.scan.width and place.position >= 0:
+            return place.position
+        return self.recall(place)
 
     def lookup(self, wanted: str | int) -> int | None:
         """A column by its name, else by its position from 1, or from -1 or `last` backwards."""
@@ -77,30 +125,13 @@ class Table:
             used -= {0} if plain(self.names[0]) in ROW_NUMBERS and len(used) > 2 else set()
         return sorted((used & set(range(self.scan.width))) - set(taken))
 
-    def end_columns(self, source: int | None, target: int | None, taken: Sequence[int | None] = ()) -> tuple[int, int]:
-        """The columns of sources and targets: those given, else those named so, else the first free ones."""
-        by_name = named(self.names, SOURCES), named(self.names, TARGETS)
-        if None not in by_name:
-            source = by_name[0] if source is None and by_name[0] not in (target, *taken) else source
-            target = by_name[1] if target is None and by_name[1] not in (source, *taken) else target
-        free = self.usable([source, target, *taken])
-        if source is None and target is None and len(free) > 2 and plain(self.title(free[0])) in ("id", "index"):
-            raise UserError(
-                f"it is unclear which columns of {self.name} are the nodes. "
-                "Name them source and target, or give --source-column and --target-column."
-            )
-        free += [column for column in range(self.scan.width) if column not in (source, target, *free, *taken)]
-        ends = [free.pop(0) if column is None and free else column for column in (source, target)]
-        if ends[0] is None or ends[1] is None or ends[0] == ends[1]:
-            raise UserError(f"{self.name} needs one column of sources and another of targets.")
-        return ends[0], ends[1]
-
     def id_rules(self, columns: Sequence[int]) -> list[Rule]:
         for column in columns:
             if self.scan.types[column].endswith("]"):
                 raise UserError(f"{self.name} has lists in {self.title(column)}, which cannot be node ids.")
         missing = [(f"c{column} IS NULL", f"has no node id in {self.title(column)}.") for column in columns]
-        wide = f"has more than {counted(self.scan.width, 'cell')}. Put quotes around a cell that holds the separator."
+        wide = f"has more than {counted(self.scan.width, 'cell')}. Put quotes around a cell that holds the separator"
+        wide += ", or give --layout lists if each row is a node and its neighbours." if len(columns) == 2 else "."
         return [*missing, (self.scan.extra, wide)]
 
     def spoilt_rules(self, columns: Sequence[int]) -> list[Rule]:
@@ -158,28 +189,62 @@ def any_broken(rules: Sequence[Rule]) -> str:
     return f"coalesce({' OR '.join(f'({rule})' for rule, _ in rules)}, false)"
 
 
+def names_among(*columns: Any) -> list[str]:
+    return [name for name in columns if isinstance(name, str) and not name.lstrip("-").isdecimal() and name != "last"]
+
+
+def header_option(source: Source) -> bool | None:
+    header = {None: None, "yes": True, "no": False, True: True, False: False}
+    if source.header not in header:
+        raise UserError(f"--header is yes or no, not {source.header!r}.")
+    return header[source.header]
+
+
+def _parsed(item: Any, hints: Hints) -> Any:
+    """A file that DuckDB cannot scan becomes a `Frame`, as does an array. Anything else stays as it is."""
+    if isinstance(item, Frame) or (hasattr(item, "iloc") and hasattr(item, "columns")):
+        return item
+    if not is_path(item) or Path(item).suffix.lower() in ARRAY_SUFFIXES:
+        return Frame(name_of(item), _array_columns(item, hints.id_columns), has_header=False)
+    path = Path(item)
+    if not path.is_file() or is_parquet(path):
+        return path
+    if what := _NOT_TABLES.get(path.suffix.lower()):
+        raise UserError(f"{path} is {what}. Save its table as .csv, .tsv, .txt, .json, .jsonl, .parquet or .npy.")
+    if is_json(path):
+        return path if holds_records(path) else frame_of(load_json(path), str(path), hints.id_columns)
+    separator = edge_list_separator(path) if hints.id_columns == 2 else None
+    return path if separator is None else read_edge_list(path, separator)
+
+
+def _scan(database: Any, item: Any, hints: Hints, name: str) -> TextScan | TypedScan:
+    if isinstance(item, Frame):
+        scan = TypedScan(database, [], dict(item.columns), name)
+        scan.header = list(item.columns) if item.has_header else None
+        return scan
+    if not is_path(item):
+        scan = TypedScan(database, [], item, name)
+        if item.columns.tolist() == list(range(scan.width)):  # pandas's numbers for columns without names
+            scan.header = scan.header if hints.id_columns == 1 else None
+        return scan
+    files = table_files(item)
+    first = next((file for file in files if file.stat().st_size), files[0])
+    if is_parquet(first):
+        return TypedScan(database, files)
+    return JsonScan(database, files) if is_json(first) else TextScan(files, hints)
+
+
 def _array_columns(item: Any, columns: int) -> dict[str, np.ndarray]:
     """[rows, columns], or PyG's [2, rows]."""
     array = open_npy(item)
     array = array[:, None] if array.ndim == 1 and columns == 1 else array
     array = array.T if array.ndim == 2 and len(array) == columns == 2 < array.shape[1] else array
     if array.ndim != 2 or not columns <= array.shape[1] <= 16 or array.dtype.kind not in "iufUSO":
-        raise UserError(f"{name_of(item)} holds {array.dtype} of shape {array.shape}, not [rows, {columns}] node ids.")
+        way_out = " If it is an adjacency matrix, give --layout matrix." * (array.ndim == columns == 2)
+        raise UserError(
+            f"{name_of(item)} holds {array.dtype} of shape {array.shape}, not [rows, {columns}] node ids.{way_out}"
+        )
     if array.dtype.kind in "US":
         array = array.astype(str).astype(object)
     dtype = np.float64 if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
     return {f"c{column}": np.ascontiguousarray(values, dtype) for column, values in enumerate(array.T)}
-
-
-def read_id_table(path: Any, columns: int, known: NodeIds | None = None) -> list[np.ndarray]:
-    """One column of node ids, or the two of pairs, in the table's order. `known` tells a header from data."""
-
-    def is_id(cell: str) -> bool:
-        return known is not None and any(known.find([cell], side)[0] >= 0 for side in (False, True))
-
-    with connect(name_of(path)) as database:
-        table = Table(database, path, Hints(columns, is_id=None if known is None else is_id))
-        if columns == 2:
-            return table.ids(table.end_columns(None, None))
-        column = named(table.names, [*IDS, *SOURCES])
-        return table.ids([next(iter(table.usable()), 0) if column is None else column])

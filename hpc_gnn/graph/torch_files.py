@@ -89,5 +89,7 @@ class _ArrayUnpickler(pickle.Unpickler):
             case "collections", "OrderedDict":
                 return OrderedDict
             case "torch._utils", "_rebuild_tensor_v2":
-                return lambda *parts: torch._utils._rebuild_tensor_v2(*parts[:4], False, OrderedDict())
+                return lambda storage, offset, size, stride, *_: torch._utils._rebuild_tensor(
+                    storage, offset, size, stride
+                )
         raise pickle.UnpicklingError(f"{module}.{name} is not an array")

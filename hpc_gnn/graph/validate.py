@@ -66,7 +66,7 @@ def _canonical(edges: np.ndarray, directed: bool) -> bool:
 
 def _labels(labels: np.ndarray, classes: np.ndarray | None, name: str) -> tuple[np.ndarray, np.ndarray]:
     if classes is None:
-        return checked_labels(labels, name)
+        return checked_labels(labels, name)[:2]
     most = len(classes) - 1 if labels.ndim == 1 else 1
     fits = labels.shape[1:] in ((), classes.shape) and labels.dtype.kind == "i"
     if not (fits and UNLABELLED <= labels.min() <= labels.max() <= most):
@@ -75,8 +75,8 @@ def _labels(labels: np.ndarray, classes: np.ndarray | None, name: str) -> tuple[
 
 
 def _given(given: GivenSplit, nodes: int) -> GivenSplit:
-    if set(given.positives) != {"valid", "test"}:
-        raise ValueError("its split needs both valid and test edges")
+    if not given.positives or not set(given.positives) <= {"valid", "test"}:
+        raise ValueError("its split needs valid or test edges")
     pools = (
         {role: _pairs(pairs, nodes, f"{role} pairs") for role, pairs in pool.items()}
         for pool in (given.positives, given.negatives)

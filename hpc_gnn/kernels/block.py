@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hpc_gnn.kernels import primitives
-from hpc_gnn.kernels.rows import DenseRows, list_of_entries
+from hpc_gnn.kernels.rows import DenseRows, Rows, list_of_entries
 
 
 @dataclass

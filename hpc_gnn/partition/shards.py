@@ -15,8 +15,7 @@ from scipy import sparse
 
 from hpc_gnn.config import View
 from hpc_gnn.graph.features import dense_chunks
-from hpc_gnn.graph.graph import Graph, adjacency, canonical_edges, offsets
-from hpc_gnn.graph.split import first_target
+from hpc_gnn.graph.graph import Graph, adjacency, canonical_edges, first_target, offsets
 from hpc_gnn.hdf5 import create_hdf5, open_hdf5
 from hpc_gnn.partition import assign
 from hpc_gnn.partition.lists import EdgeValues, ListWriter

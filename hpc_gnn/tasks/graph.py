@@ -13,7 +13,8 @@ from hpc_gnn.comm.staging import upload
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.collection import KIND
-from hpc_gnn.graph.split import HELD_OUT, TRAIN, Split, labelled_roles, stratified_roles
+from hpc_gnn.graph.label_split import Shares, labelled_roles
+from hpc_gnn.graph.split import HELD_OUT, TRAIN, Split
 from hpc_gnn.hdf5 import open_hdf5
 from hpc_gnn.inference.collect import Items
 from hpc_gnn.kernels.block import Block
@@ -53,12 +54,9 @@ class GraphTask(Task):
     def split(graph: Any, options: Options, inherited: np.ndarray | None = None) -> Split:
         if graph.labels is None:
             raise UserError("the graphs have no labels to learn from.")
-
-        def draw(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-            return stratified_roles(labels, options.valid_share, options.test_share, options.folds, options.fold, rng)
-
+        shares = Shares(options.valid_share, options.test_share, options.folds, options.fold)
         given = None if options.split == "random" or options.folds else graph.roles
-        return Split(labelled_roles(graph, "graphs", given, draw, options.split_seed, inherited))
+        return Split(labelled_roles(graph, "graphs", given, shares, options.split_seed, inherited))
 
     @property
     def _epoch_items(self) -> float:

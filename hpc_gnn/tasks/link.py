@@ -11,8 +11,9 @@ from torch.nn import functional
 
 from hpc_gnn.comm.staging import upload
 from hpc_gnn.config import METHODS, Options
+from hpc_gnn.graph.edge_split import split_edges
 from hpc_gnn.graph.graph import Graph
-from hpc_gnn.graph.split import TRAIN, Split, split_edges
+from hpc_gnn.graph.split import TRAIN, Split
 from hpc_gnn.graph.store import read_edges
 from hpc_gnn.inference.pairs import PairScorer
 from hpc_gnn.kernels.overlaps import LINKED

@@ -43,9 +43,9 @@ def class_counts(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
         right = valid & (predicted == labels)
         counts = [np.bincount(chosen, minlength=logits.shape[1]) for chosen in (labels[right], predicted, labels)]
     else:
-        predicted, true = (logits > 0) & (labels >= 0), labels > 0
-        right = valid & (predicted == true).all(axis=1)
-        counts = [chosen.sum(axis=0) for chosen in (predicted & true, predicted, true)]
+        said, true = (logits > 0) & (labels >= 0), labels > 0
+        right = valid & (said == true).all(axis=1)
+        counts = [chosen.sum(axis=0) for chosen in (said & true, said, true)]
     return np.ascontiguousarray(np.column_stack([counts, [right.sum(), len(labels), 0]]), np.int64)
 
 

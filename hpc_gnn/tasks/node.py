@@ -11,7 +11,9 @@ from hpc_gnn.comm.staging import upload
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.graph import Graph
-from hpc_gnn.graph.split import HELD_OUT, TRAIN, Split, labelled_roles, random_roles
+from hpc_gnn.graph.label_split import Shares, labelled_roles
+from hpc_gnn.graph.report import report_lines
+from hpc_gnn.graph.split import HELD_OUT, TRAIN, Split
 from hpc_gnn.graph.store import read_rows
 from hpc_gnn.sampling.draw import NO_NODES
 from hpc_gnn.sampling.hops import Hops
@@ -43,13 +45,13 @@ class NodeTask(PartedTask):
         if graph.labels is None or graph.classes is None:
             raise UserError(
                 "the graph has no node labels. Give them with --node-table FILE --label COLUMN, or --labels Y.npy."
+                + "".join(f" {note}" for note in report_lines(graph.report) if note.startswith("Left out the labels"))
             )
-
-        def draw(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-            return random_roles(len(labels), "labelled nodes", options.valid_share, options.test_share, rng)
-
-        given = None if options.split == "random" else graph.roles
-        return Split(labelled_roles(graph, "nodes", given, draw, options.split_seed, inherited))
+        given, shares = (
+            None if options.split == "random" else graph.roles,
+            Shares(options.valid_share, options.test_share),
+        )
+        return Split(labelled_roles(graph, "nodes", given, shares, options.split_seed, inherited))
 
     @cached_property
     def _labels_and_roles(self) -> tuple[np.ndarray, np.ndarray]:
@@ -125,6 +127,15 @@ class NodeTask(PartedTask):
             self.job.part.world.sum_(counts, "activations")
             results[role] = class_metrics(counts, several_labels=labels.ndim == 2)
         return results
+
+    def yardsticks(self) -> dict[str, Any]:
+        labels, roles = self._labels_and_roles
+        if labels.ndim == 2:
+            return {}
+        classes = len(self.job.files.outline.classes)
+        own = [np.bincount(labels[roles == role], minlength=classes) for role in (TRAIN, HELD_OUT["test"])]
+        trained, tested = np.sum(self.job.world.gather_all(own), axis=0)
+        return {"majority_accuracy": float(tested[trained.argmax()] / tested.sum())}
 
     def embeddings(self) -> Tensor:
         """The last hidden layer, or the logits of a model with only one layer."""

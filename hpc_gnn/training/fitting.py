@@ -36,6 +36,11 @@ def check_inputs(graph: Graph, name: str, outline: Outline, options: Options) ->
     for flag, (found, expected) in kinds.items():
         if found != expected:
             raise UserError(f"the model was trained {'with' if expected else 'without'} {flag}. Read {name} likewise.")
+    if options.edge_weights and outline.weights and graph.weights is None:
+        raise UserError(
+            f"the model was trained with edge weights, but {name} has none. Name their column with --weight-column, "
+            "or train with --no-edge-weights."
+        )
 
 
 def with_classes(labelled: Any, name: str, outline: Outline) -> Any:

@@ -66,10 +66,12 @@ def _claim(training: Training, held: ExitStack) -> None:
     if anew:
         for folder in filter(is_run, [run.folder, *run.folder.glob("fold-*")]):
             Run(folder).clear()
-    run.mark({"task": training.task, "graph": str(training.source), "folds": folds, "slurm_job": launcher.slurm_job()})
+    marker = {"task": training.task, "graph": str(training.source), "folds": folds, "slurm_job": launcher.slurm_job()}
+    run.mark(marker)
 
 
 def _finish(run: Run, best: Run, result: Mapping[str, Any]) -> None:
     for name in "graph.h5", "split.h5", "model.h5", "metrics.jsonl", "validations.jsonl", "config.toml":
         link_or_copy(best.folder / name, run.folder / name)
+    run.mark(run.marker() | {name: value for name, value in best.marker().items() if name in ("reading", "inputs")})
     run.write_result(result)

@@ -10,7 +10,6 @@ import torch
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import Options
 from hpc_gnn.errors import SharedError
-from hpc_gnn.graph.report import report_lines
 from hpc_gnn.graph.source import Source
 from hpc_gnn.kernels import tuning
 from hpc_gnn.models.custom import MakeLayer
@@ -64,9 +63,10 @@ class Reopening:
             if options.device == "auto":
                 _LOG.info("running on %s", tuning.describe_device(device, options.device))
             preparation = prepare.preparation(task, self.other, replace(options, device=device.type), self.run, hosts)
-            for line in report_lines(preparation.report if self.other else None):
+            files = preparation.for_inference(world.size, **how)
+            for line in preparation.notes if self.other else ():
                 _LOG.info("%s", line)
-            return preparation.for_inference(world.size, **how)
+            return files
 
         work = open_task(world, task, world.on_root(prepared, patient=True), options, device, layer=self.layer)
         work.model.eval()

@@ -11,10 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hpc_gnn import overwriting
 from hpc_gnn.comm.world import World
 from hpc_gnn.errors import UserError
+from hpc_gnn.graph.folders import files_below
+from hpc_gnn.graph.formulas import mark_for
+from hpc_gnn.graph.id_tables import read_id_table
 from hpc_gnn.graph.ids import NodeIds, read_ids
-from hpc_gnn.graph.source import name_of
+from hpc_gnn.graph.load import input_files
+from hpc_gnn.graph.source import Source, flag, is_path, name_of
 from hpc_gnn.graph.split import HELD_OUT
 from hpc_gnn.graph.store import read_edges
 from hpc_gnn.inference.collect import in_original_order
@@ -106,12 +111,12 @@ class Request:
     skip_unknown: bool
     all_pairs: bool
     ghost_deadline: float | None
+    columns: dict[str, Any]  # options that say how to read `pairs` or `nodes`
 
     def check(self, run: Reopening) -> None:
         task, out = run.run.describe({})[0], self.out
         asked = (self.pairs is not None) + (self.top_k is not None) + self.embeddings
-        inputs = [item for item in (self.pairs, self.nodes) if isinstance(item, str | Path)]
-        inputs += run.other.files() if run.other else []
+        tables = [Path(item) for item in (self.pairs, self.nodes) if is_path(item)]
         for broken, message in [
             (task == "link" and asked != 1, "for a link run, give one of --pairs FILE, --top-k K and --embeddings."),
             (
@@ -134,30 +139,30 @@ class Request:
                 self._as_array and self.ghost_deadline is not None,
                 "a .npy file cannot mark what misses --ghost-deadline. Name a .csv or .parquet file.",
             ),
-            (out.is_dir(), f"{out} is a folder. Name a file with --out."),
             (
-                out.resolve() in [Path(file).resolve() for file in inputs],
-                f"{out} is one of the input files. Choose another --out.",
+                bool(self.columns) and self.pairs is None and self.nodes is None,
+                f"{', '.join(map(flag, self.columns))} needs --pairs, --nodes or --graph.",
             ),
         ]:
             if broken:
                 raise UserError(message)
-        run.run.check_output(out)
-        for item in inputs:
-            if not Path(item).exists():
+        inputs = [*run.run.inputs(), *(file for table in tables for file in files_below(table))]
+        overwriting.check_file(out, overwriting.PREDICTIONS, inputs + (input_files(run.other) if run.other else []))
+        for item in [*tables, *(run.other.files() if run.other else [])]:
+            if not item.exists():
                 raise UserError(f"{item} does not exist.")
 
     @property
     def _as_array(self) -> bool:
         return self.out.suffix.lower() == ".npy"
 
-    def _nodes(self, ids: NodeIds) -> np.ndarray:
-        from hpc_gnn.graph.tables import read_id_table
-
+    def _nodes(self, ids: NodeIds, run: Reopening) -> np.ndarray:
         table = self.nodes if self.pairs is None else self.pairs
         if table is None:
             return np.arange(ids.first_target or len(ids), dtype=np.int32)[:, None]
-        columns = read_id_table(table, 1 if self.pairs is None else 2, ids)
+        columns = read_id_table(
+            table, 1 if self.pairs is None else 2, ids, run.run.reading(), Source(table, **self.columns)
+        )
         nodes, skipped = find_nodes(ids, columns, name_of(table), skip_unknown=self.skip_unknown)
         if skipped:
             _LOG.info("skipped %s with an unknown id", counted(skipped, "row"))
@@ -169,7 +174,9 @@ class Request:
         from hpc_gnn.graph.outputs import array_writer, table_writer
 
         world.on_root(lambda: self.check(run))
-        predictor, writer, lengths = Predictor(world, run, self.edges, self.ghost_deadline), table_writer(self.out), []
+        predictor, lengths = Predictor(world, run, self.edges, self.ghost_deadline), []
+        ids = predictor.ids
+        writer = table_writer(self.out, mark_for(ids.take(np.arange(len(ids))) if ids.are_text else ()))
         chunks: Iterator[Any]
         if self._as_array:
             writer, chunks = array_writer(self.out), (rows for _, rows, _ in predictor.embeddings())  # type: ignore[assignment]
@@ -182,7 +189,7 @@ class Request:
             chunks = predictor.classes()
         else:
             with world.together():
-                nodes = self._nodes(predictor.ids) if world.rank == 0 else NO_ROWS
+                nodes = self._nodes(predictor.ids, run) if world.rank == 0 else NO_ROWS
             links = predictor.links
             chunks = (
                 links.scores(nodes)

@@ -12,12 +12,14 @@ from hpc_gnn.config import Options, View, suits_dense_recipe
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.describe import describe
 from hpc_gnn.graph.features import are_counts, unit_rows
-from hpc_gnn.graph.graph import Graph, contains, fingerprint, pair_keys
+from hpc_gnn.graph.graph import Graph, fingerprint
 from hpc_gnn.graph.ids import match_nodes
 from hpc_gnn.graph.load import load_graph
+from hpc_gnn.graph.reading import Reading
+from hpc_gnn.graph.report import report_lines, reported
 from hpc_gnn.graph.small_graphs import is_collection
 from hpc_gnn.graph.source import Source
-from hpc_gnn.graph.split import TRAIN, UNUSED, Split
+from hpc_gnn.graph.split import TRAIN, Split
 from hpc_gnn.graph.store import content_key, read_graph, read_outline, write_graph
 from hpc_gnn.hdf5 import create_hdf5
 from hpc_gnn.partition.cache import Cache, cut_for
@@ -26,7 +28,7 @@ from hpc_gnn.tasks.graph import GraphTask
 from hpc_gnn.tasks.link import LinkTask
 from hpc_gnn.tasks.node import NodeTask
 from hpc_gnn.tasks.task import Prepared
-from hpc_gnn.training import memory
+from hpc_gnn.training import inheritance, memory
 from hpc_gnn.training.fitting import check_inputs, differences, with_classes
 from hpc_gnn.training.prepare_graphs import GraphsPreparation
 from hpc_gnn.training.run import Run
@@ -45,16 +47,24 @@ class Preparation:
         self, task: str, source: Source | None, options: Options, earlier: Run | None, hosts: Sequence[memory.Host] = ()
     ) -> None:
         self._task, self._source, self._options, self._earlier, self._hosts = task, source, options, earlier, hosts
-        self._cache, self._outline = Cache(options.cache_dir), None if earlier is None else read_outline(earlier.graph)
+        self._cache, self._outline, reading = Cache(options.cache_dir), None, None
+        if earlier is not None:
+            earlier.verify()
+            self._outline = outline = read_outline(earlier.graph)
+            reading = replace(earlier.reading(), encoding=outline.encoding, classes=outline.classes)
         if source is None:
             assert earlier is not None
             self.graph, self.key = read_graph(earlier.graph), earlier.marker()["key"]
         else:
-            self.graph = load_graph(source, self._cache.folder, self._outline.encoding if self._outline else None)
+            self.graph = load_graph(source, self._cache.folder, reading)
             self.key = content_key(self.graph)
-        self.report = self.graph.report
+        self.reading = Reading.of_report(self.graph.report)
         if self.graph.directed and options.model == "pinsage":
             raise UserError("--model pinsage walks edges in both directions, so it cannot be --directed.")
+
+    @property
+    def notes(self) -> list[str]:
+        return report_lines(self.graph.report)
 
     def adopts(self, dense: Options | None) -> bool:
         """Go on with the `dense` recipe's options, if there are such and they suit a new run's graph."""
@@ -92,6 +102,7 @@ class Preparation:
         assert self._earlier is not None and self._outline is not None
         if self._source is not None:
             self._fit(labels=scored)
+            self._drop_new_weights()
         if self._source is not None and held_out and not scored:
             raise UserError("--edges train is for the run's own graph. Leave it out with --graph.")
         split = self._split() if self._source is not None and scored else self._earlier.split
@@ -101,8 +112,27 @@ class Preparation:
     def _fit(self, *, labels: bool) -> None:
         assert self._outline is not None
         check_inputs(self.graph, str(self._source), self._outline, self._options)
+        self._check_times()
         if labels and self._task == "node":
             self.graph = with_classes(self.graph, str(self._source), self._outline)
+            self.key = content_key(self.graph)
+
+    def _check_times(self) -> None:
+        """Times that were merely there, in a column with a usual name, played no part in training."""
+        assert self._earlier is not None and self._outline is not None
+        column = self._earlier.reading().columns.get("time_column")
+        used = self._options.split == "time" or (column is not None and column.told)
+        if used and self._outline.times and self.graph.times is None:
+            raise UserError(
+                f"the model was trained with times, but {self._source} has none. Name their column with --time-column."
+            )
+
+    def _drop_new_weights(self) -> None:
+        """The layers would scale neighbours by them, which the model has not learned."""
+        assert self._outline is not None
+        if self.graph.weights is not None and not self._outline.weights:
+            note = "Left out the weights, since the model was trained without any."
+            self.graph = reported(replace(self.graph, weights=None), [note])
             self.key = content_key(self.graph)
 
     def _prepared(self, split: Path, cut: Cut, counts: bool, held_out: bool, training: bool) -> Prepared:
@@ -144,21 +174,12 @@ class Preparation:
         return self._cache.file("split", key, lambda path: kind.split(self.graph, self._options, inherited).write(path))
 
     def _inherited(self) -> np.ndarray | None:
-        """A graph with most of the earlier one's edges is a later state of it. Else equal ids are mere chance."""
         if self._earlier is None:
             return None
-        nodes, old_keys = match_nodes(self.graph, self._old), self._old.keys()
-        ends = nodes[self.graph.edges]
-        keys = np.where((ends >= 0).all(axis=1), pair_keys(ends[:, 0], ends[:, 1], self.graph.directed), -1)
-        known = contains(old_keys, keys)
-        if (
-            self.graph.features is not None
-            and self.graph.ids is None
-            and 2 * known.sum() < min(len(old_keys), len(keys))
-        ):
-            return None
-        places = nodes if self._task == "node" else np.where(known, np.searchsorted(old_keys, keys), -1)
-        return np.append(Split.read(self._earlier.split).roles, np.int8(UNUSED))[places]
+        roles = Split.read(self._earlier.split).roles
+        if self._task == "node":
+            return inheritance.node_roles(self.graph, self._old, roles)
+        return inheritance.edge_roles(self.graph, self._old, roles, with_reverses=self._options.split != "time")
 
 
 def preparation(

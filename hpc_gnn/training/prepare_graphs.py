@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.collection import KIND, Collection
+from hpc_gnn.graph.reading import Reading
 from hpc_gnn.graph.small_graphs import load_collection
 from hpc_gnn.graph.source import Source
 from hpc_gnn.graph.split import UNUSED, Split
@@ -25,16 +26,22 @@ from hpc_gnn.training.run import Run
 class GraphsPreparation:
     """As `Preparation` is for one large graph."""
 
-    report = None
+    notes: Sequence[str] = ()
 
     def __init__(
         self, source: Source | None, options: Options, earlier: Run | None, hosts: Sequence[memory.Host]
     ) -> None:
         self._source, self._options, self._earlier, self._cache = source, options, earlier, Cache(options.cache_dir)
         self._hosts = hosts
-        self._old = cast(Any, None if earlier is None else Collection.read(earlier.graph))
-        encoding = getattr(self._old, "encoding", None)
-        self._graphs: Any = self._old if source is None else load_collection(source, encoding)
+        self._old: Any = None
+        reading = Reading()
+        if earlier is not None:
+            earlier.verify()
+            self._old = Collection.read(earlier.graph)
+            reading = replace(earlier.reading(), encoding=self._old.encoding, classes=self._old.outline().classes)
+        self._graphs: Any = self._old if source is None else load_collection(source, reading)
+        unlabelled = None if source is None else reading.fill(source).unlabelled
+        self.reading = Reading(options={} if unlabelled is None else {"unlabelled": list(map(str, unlabelled))})
         self.key: str = self._graphs.key()
 
     def difference(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from hpc_gnn import launcher
 from hpc_gnn.config import FIELDS, Options, flag, shown
 from hpc_gnn.errors import UserError
+from hpc_gnn.run_folder import is_run
 from hpc_gnn.training.run import Run
 
 _LIMITS = {"epochs", "max_steps", "max_time", "patience"}
@@ -50,16 +51,13 @@ def differing(old: Options, new: Options, names: list[str]) -> str:
 
 def is_own_requeued(run: Run) -> bool:
     """A job that overwrote the run when it first started must not do so again."""
-    return (
-        launcher.was_requeued()
-        and (run.folder / "run.json").exists()
-        and run.marker().get("slurm_job") == launcher.slurm_job()
-    )
+    return launcher.was_requeued() and is_run(run.folder) and run.marker().get("slurm_job") == launcher.slurm_job()
 
 
 def check_graph(run: Run, preparation: Any) -> None:
     if run.marker()["key"] != preparation.key and (difference := preparation.difference()):
         raise UserError(
-            f"{run.folder} was trained on another graph ({difference}). Choose another --out, with --init-from "
-            f"{run.folder} to start from its model; or replace the run with --overwrite."
+            f"{run.folder} was trained on another graph ({difference}). To go on with that one, give {run.graph} as "
+            f"GRAPH. Else choose another --out, with --init-from {run.folder} "
+            "to start from its model; or replace the run with --overwrite."
         )

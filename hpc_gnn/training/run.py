@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,9 @@ from hpc_gnn import scratch
 from hpc_gnn.config import Options, read_config, resolve
 from hpc_gnn.errors import UserError
 from hpc_gnn.files import VERSIONS, check_version, link_or_copy, write_text, writing
+from hpc_gnn.graph.reading import RELEASE_OPTIONS, Reading
+from hpc_gnn.graph.store import read_report
+from hpc_gnn.hdf5 import verify
 from hpc_gnn.run_folder import FILES, FORMAT, MARKER, is_run
 
 
@@ -108,6 +111,21 @@ class Run:
         if not self.model.exists():
             raise UserError(f"{self.folder} has no model: its training did not reach a validation.")
         return task, self.options(overrides)
+
+    def verify(self) -> None:
+        """That its graph and split are as they were written."""
+        verify(self.graph, "collection" if self.marker()["task"] == "graph" else "graph")
+        verify(self.split, "split")
+
+    def reading(self) -> Reading:
+        """How its input was read."""
+        marker = self.marker()
+        if "reading" in marker:
+            return Reading.from_json(marker["reading"])
+        if marker["task"] == "graph":
+            return Reading(options={"unlabelled": RELEASE_OPTIONS["unlabelled"]})
+        sides = {name: marker[name] for name in ("directed", "two_sided")}
+        return replace(Reading.of_report(read_report(self.graph)), options=RELEASE_OPTIONS | sides)
 
     def inputs(self) -> list[Path]:
         """The files that it was trained from. Release 0.1 kept only the graph's name."""

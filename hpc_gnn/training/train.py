@@ -1,5 +1,6 @@
 """A training job, from the user's files to a run folder."""
 
+import logging
 import signal
 import time
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ from hpc_gnn import launcher
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import FIELDS, Options, flag, shown
 from hpc_gnn.errors import Interrupted, UserError
-from hpc_gnn.graph.report import report_lines
+from hpc_gnn.graph.load import input_files
 from hpc_gnn.graph.source import Source
 from hpc_gnn.kernels import tuning
 from hpc_gnn.limits import peak_memory
@@ -27,6 +28,8 @@ from hpc_gnn.training.loop import Loop
 from hpc_gnn.training.run import Run
 from hpc_gnn.training.signals import Signals
 from hpc_gnn.words import counted
+
+_LOG = logging.getLogger("hpc_gnn")
 
 
 @dataclass
@@ -55,23 +58,36 @@ class Training:
         world, start = self.world, time.monotonic()
         device, hosts = jobs.claim_hardware(world, self.options), memory.hosts_of(world, self.options)
         with ExitStack() as held:
-            plan, files, key = world.on_root(
+            plan, files, record = world.on_root(
                 lambda: self._prepare(held, self.overwrite and not keep, device, hosts), patient=True
             )
             self.options = world.from_root(self.options)
             if plan.result is None:
-                return self._train(plan, files, key, device, start)
-        unused = ", ".join(
-            flag(name) for name in plan.changes if name in FIELDS and FIELDS[name].metadata["scope"] != "job"
-        )
-        self.progress.say(
-            f"{self.run.folder} is finished already" + (f", so the new {unused} had no effect" if unused else "")
-        )
+                return self._train(plan, files, record, device, start)
+            world.on_root(lambda: self._say_finished(plan))
         return plan.result
+
+    def _say_finished(self, plan: resume.Plan) -> None:
+        """Where the command differs from the one that gave the result, this is said even with --quiet."""
+        text = f"{self.run.folder} is finished already, so this is its old result"
+        unused = [
+            f"{flag(name) if name in FIELDS else name} {shown(now)} (it had {shown(was)})"
+            for name, (was, now) in plan.changes.items()
+            if name != "cache_dir"
+        ]
+        if self.init_from is not None and str(self.init_from.folder) != self.run.marker().get("init_from"):
+            unused.append(f"--init-from {self.init_from.folder}")
+        if unused:
+            _LOG.warning(
+                "%s: %s had no effect. Use --overwrite or another --out to train anew.", text, ", ".join(unused)
+            )
+        else:
+            self.progress.say(text)
 
     def _prepare(
         self, held: ExitStack, overwrite: bool, device: torch.device, hosts: list[memory.Host]
-    ) -> tuple[resume.Plan, Any, str]:
+    ) -> tuple[resume.Plan, Any, dict[str, Any]]:
+        """The plan, the prepared files, and what the run is to record of its input."""
         run, say, ranks = self.run, self.progress.say, self.world.size
         check_run_folder(run.folder)
         check_lock = held.enter_context(lock.locked(run.folder))
@@ -85,7 +101,7 @@ class Training:
         preparation = prepare.preparation(
             self.task, self.source, replace(self.options, device=device.type), earlier, hosts
         )
-        for line in report_lines(preparation.report):
+        for line in preparation.notes:
             say(line)
         if plan.anew and self.dense and isinstance(preparation, prepare.Preparation) and preparation.adopts(self.dense):
             say("the graph is dense and has no features, so it gets --recipe dense")
@@ -93,11 +109,16 @@ class Training:
         if not plan.anew:
             resume.check_graph(run, preparation)
         if plan.result is not None:
-            return plan, None, preparation.key
+            return plan, None, {}
         files = preparation.for_training(ranks, None if earlier is not run else run.split)
         say(summaries.shards_line(files.summary, files.shards))
         check_lock()
-        return plan, files, preparation.key
+        inputs = {
+            *(str(file.resolve()) for file in input_files(self.source)),
+            *map(str, [] if plan.anew else run.inputs()),
+        }
+        reading = preparation.reading if plan.anew else run.reading()
+        return plan, files, {"key": preparation.key, "reading": reading.to_json(), "inputs": sorted(inputs)}
 
     def _check_init(self, earlier: Run) -> None:
         if earlier.folder.resolve() == self.run.folder.resolve():
@@ -108,14 +129,14 @@ class Training:
             raise UserError(f"--init-from needs the same model, but {earlier.folder} was trained with {differences}.")
 
     def _train(
-        self, plan: resume.Plan, files: Prepared, key: str, device: torch.device, start: float
+        self, plan: resume.Plan, files: Prepared, record: dict[str, Any], device: torch.device, start: float
     ) -> dict[str, Any]:
         world, run, options = self.world, self.run, self.options
         work = jobs.open_task(world, self.task, files, options, device, plan.total_batch, self.layer)
         if self.init_from is not None and (plan.anew or not world.on_root(run.checkpoint.exists)):
             load_model(work, self.init_from.model)
         marker = {
-            "task": self.task, "graph": str(self.source), "key": key, "total_batch": work.total_batch,
+            "task": self.task, "graph": str(self.source), **record, "total_batch": work.total_batch,
             "settings": plan.settings, "slurm_job": launcher.slurm_job(), "directed": files.outline.directed,
             "two_sided": files.outline.two_sided, "init_from": self.init_from and str(self.init_from.folder),
         }  # fmt: skip

@@ -1,6 +1,7 @@
 import pytest
 
 from hpc_gnn.graph.load import Source, load_graph
+from hpc_gnn.graph.reading import Reading
 
 
 @pytest.fixture
@@ -16,4 +17,6 @@ def write(tmp_path):
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda graph, encoding=None, **options: load_graph(Source(graph, **options), tmp_path / "cache", encoding)
+    return lambda graph, encoding=None, **options: load_graph(
+        Source(graph, **options), tmp_path / "cache", Reading(encoding=encoding)
+    )

@@ -17,7 +17,7 @@ from hpc_gnn.graph.labels import checked_labels, checked_roles
     ],
 )
 def test_classes_as_people_save_them(values, classes):
-    labels, names = checked_labels(np.array(values), "y.npy")
+    labels, names, _ = checked_labels(np.array(values), "y.npy")
     assert (labels.tolist(), names.tolist()) == ([1, -1, 0, 1], classes)
 
 

@@ -16,6 +16,7 @@ from hpc_gnn.graph.ids import read_ids
 from hpc_gnn.graph.load import Source, load_graph
 from hpc_gnn.graph.named import NAMED
 from hpc_gnn.graph.store import content_key, read_graph, read_outline, write_graph
+from hpc_gnn.hdf5 import datasets
 
 
 @pytest.mark.parametrize(
@@ -100,6 +101,8 @@ def test_a_graph_survives_its_file(tmp_path, sparse_features):
 def test_a_damaged_graph_file_is_refused(tmp_path, damage, message):
     write_graph(community_graph(sparse_features=True), tmp_path / "g.h5")
     with h5py.File(tmp_path / "g.h5", "r+") as file:
+        for dataset in datasets(file).values():  # as in a file that another program wrote
+            del dataset.attrs["crc32"]
         damage(file)
     with pytest.raises(UserError, match=message):
         read_graph(tmp_path / "g.h5")
@@ -146,7 +149,9 @@ def test_every_field_survives_the_file_and_enters_the_key(write, read, tmp_path)
     write_graph(graph, path := tmp_path / "g.h5")
     assert content_key(read_graph(path)) == content_key(graph) == content_key(replace(graph, report=None))
     assert read_ids(path).find(["1", "Zoë"], True).tolist() == [2, -1]
-    assert read_outline(path) == Outline(1, directed=True, two_sided=True, encoding=graph.encoding)
+    assert read_outline(path) == Outline(
+        1, directed=True, two_sided=True, encoding=graph.encoding, weights=True, times=True
+    )
     for field in ("ids", "directed", "weights", "times", "sides", "given", "encoding"):
         assert content_key(replace(graph, **{field: None})) != content_key(graph)
 
@@ -180,7 +185,7 @@ def test_sparse_features_stay_sparse(read, tmp_path):
     ("options", "message"),
     [
         ({"label": "y"}, "--label needs --node-table"),
-        ({"test_edges": "t.csv"}, "--test-edges needs --valid-edges"),
+        ({"test_negatives": "t.csv"}, "--test-negatives needs --test-edges"),
         ({"weight_column": 3}, "GRAPH must be one"),
         ({"directed": True}, "stored without direction"),
         ({"two_sided": True}, "one kind of node"),

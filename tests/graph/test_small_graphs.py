@@ -9,6 +9,7 @@ from torch_geometric.datasets import TUDataset
 import hpc_gnn
 from hpc_gnn import UserError
 from hpc_gnn.graph.collection import Collection
+from hpc_gnn.graph.reading import Reading
 from hpc_gnn.graph.small_graphs import load_collection
 from hpc_gnn.graph.source import Source
 
@@ -40,7 +41,7 @@ def test_an_ogb_folder_keeps_its_split(needs_data, tmp_path):
 
 def test_new_graphs_keep_the_runs_categories(tmp_path):
     first = load_collection(write_tu(tmp_path / "a", node_labels="3\n5\n7\n3\n3\n"))
-    new = load_collection(write_tu(tmp_path / "b", node_labels="7\n7\n9\n5\n5\n"), first.encoding)
+    new = load_collection(write_tu(tmp_path / "b", node_labels="7\n7\n9\n5\n5\n"), Reading(encoding=first.encoding))
     assert new.features.tolist() == [[0, 0, 1], [0, 0, 1], [0, 0, 0], [0, 1, 0], [0, 1, 0]]
     assert first.classes.tolist() == ["-1", "1"] and first.lists.tolist() == [1, 0, 1, 0, 2, 1]
     assert load_collection(write_tu(tmp_path / "c")).features.argmax(1).tolist() == [1, 1, 1, 2, 1]

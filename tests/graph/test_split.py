@@ -6,8 +6,9 @@ from hypothesis import given, strategies
 from support import edge_set, random_graph, seeds
 
 from hpc_gnn import UserError
+from hpc_gnn.graph.edge_split import split_edges
 from hpc_gnn.graph.graph import Graph
-from hpc_gnn.graph.split import TEST, TRAIN, VALID, split_edges
+from hpc_gnn.graph.split import TEST, TRAIN, VALID
 
 
 @given(seeds, strategies.integers(20, 80), strategies.integers(30, 150))

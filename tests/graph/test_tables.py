@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hpc_gnn import UserError
+from hpc_gnn.graph.id_tables import read_id_table
 from hpc_gnn.graph.ids import NodeIds
-from hpc_gnn.graph.tables import read_id_table
 
 PAIRS = [[0, 1], [12, 3], [7, 2000]]
 

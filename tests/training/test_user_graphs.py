@@ -12,8 +12,9 @@ from torch_geometric import nn as pyg
 
 import hpc_gnn
 from hpc_gnn import UserError
+from hpc_gnn.graph.edge_split import split_edges
 from hpc_gnn.graph.graph import canonical_edges
-from hpc_gnn.graph.split import TEST, TRAIN, VALID, split_edges
+from hpc_gnn.graph.split import TEST, TRAIN, VALID
 from hpc_gnn.inference.collect import in_original_order
 from hpc_gnn.training.run import Run
 from hpc_gnn.training.stepper import Stepper
