@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.columns import RELATIONS, named_pair, plain
@@ -14,8 +15,11 @@ from hpc_gnn.words import listed
 Ends = tuple[int, int]
 OPTIONS = ("source_column", "target_column")
 _NAME_THEM = "Give --source-column and --target-column"
+_SIDE_WORDS = {"source", "src", "from"}, {"target", "dst", "to"}
 _ENOUGH_ROWS = 10  # in fewer, any pattern may be chance
 _FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*")
+_BRACKETS = re.compile(r"\[.*\]|\{.*:.*\}")
+_NUMBERS = re.compile(r"(?!\d{1,3}([ ,]\d{3})+$)\d+(([ ,;|]|[,:] )\d+)+")  # several, and not 1,234
 _DATE = re.compile(r"\d{4}-\d\d-\d\d\b.*|\d\d?[./]\d\d?[./]\d{4}\b.*")
 
 
@@ -42,13 +46,19 @@ def find_ends(
     source, target = (free.pop(0) if column is None and free else column for column in ends)
     if source is None or target is None or source == target:
         raise UserError(f"{table.name} needs one column of sources and another of targets.")
-    for column in source, target:
-        if all(re.fullmatch(r"\[.*\]|\{.*:.*\}", cell) for cell in table.sample_of(column) or [""]):
+    _check_single_ids(table, source, target)
+    return source, target
+
+
+def _check_single_ids(table: Table, source: int, target: int) -> None:
+    """Ids such as `3 4` may be places on a grid, but then both columns have them."""
+    for column, other in (source, target), (target, source):
+        cells, others = table.sample_of(column), table.sample_of(other)
+        if _mostly(_BRACKETS, cells) or (_mostly(_NUMBERS, cells, 0.3) and not any(map(_NUMBERS.fullmatch, others))):
             raise UserError(
                 f"{table.name} has lists or objects in {table.title(column)}, which cannot be node ids. "
-                "If they are each node's neighbours, give --layout lists."
+                "If each row is a node and its neighbours, give --layout lists."
             )
-    return source, target
 
 
 def _earlier_positions(table: Table, earlier: Reading, *, is_graph: bool) -> list[int | None]:
@@ -76,12 +86,16 @@ def _worded_pair(table: Table) -> list[int | None]:
     nodes = [column for column, name in enumerate(table.names) if names_nodes(name)]
     if nodes[:2] == [0, 1]:
         nodes = nodes[:2]
-    sources, targets = (
-        [column for column in nodes if words.intersection(words_of(table.names[column]))]
-        for words in ({"source", "src", "from"}, {"target", "dst", "to"})
-    )
-    if len(sources) == len(targets) == 1 and sources != targets:
-        return [sources[0], targets[0]]
+    words = [words_of(name) for name in table.names]
+    sources, targets = ([c for c, own in enumerate(words) if side.intersection(own)] for side in _SIDE_WORDS)
+    pairs: list[list[int | None]] = [
+        [source, target]
+        for source, target in product(sources, targets)
+        if source != target
+        and ({source, target} <= set(nodes) or (0 in (source, target) and words[source][1:] == words[target][1:]))
+    ]
+    if len(pairs) == 1:
+        return pairs[0]
     if len(nodes) == 2 and nodes != [0, 1] and kind_of(table.names[nodes[0]]) == kind_of(table.names[nodes[1]]):
         return [*nodes]
     return [None, None]
@@ -96,6 +110,8 @@ def _without_relation(table: Table, free: list[int]) -> list[int]:
 
 def _check_plausible(table: Table, free: list[int], *, is_graph: bool) -> None:
     """Refuse to take the first two `free` columns where the table looks like something else."""
+    if len(free) > 1:
+        _check_single_ids(table, free[0], free[1])
     if len(free) < 3:
         _check_no_lists(table, free)
         return
@@ -123,6 +139,12 @@ def _check_plausible(table: Table, free: list[int], *, is_graph: bool) -> None:
             f"{unclear}: {titles[0]} only numbers the rows. {_NAME_THEM}, "
             "or --layout lists if each row is a node and its neighbours."
         )
+    once_each = len(set(first)) == len(first)
+    if once_each and 4 * len(set(third)) > len(third) and _mingle(first, third, 0.8) and _mingle(first, second, 0.8):
+        raise UserError(
+            f"{unclear}: {titles[0]} names each node once, and {titles[2]} holds nodes as {titles[1]} does. If each "
+            f"row is a node and its neighbours, give --layout lists. If not: {_NAME_THEM}."
+        )
     if is_graph and len(set(first)) in (1, len(first)) and not set(first) & set(second) and _mingle(second, third):
         what = "the same in all rows" if len(set(first)) == 1 else "different in each row"
         raise UserError(f"{unclear}: {titles[0]} is {what}. {_NAME_THEM}.")
@@ -134,8 +156,8 @@ def _check_plausible(table: Table, free: list[int], *, is_graph: bool) -> None:
         )
 
 
-def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
-    return 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells[:200]) > len(cells[:200])
+def _mostly(pattern: re.Pattern[str], cells: list[str], share: float = 0.5) -> bool:
+    return sum(bool(pattern.fullmatch(cell)) for cell in cells[:200]) > share * len(cells[:200])
 
 
 def _counts_rows(cells: list[str]) -> bool:
@@ -147,7 +169,7 @@ def _mingle(known: list[str], other: list[str], share: float = 0.0) -> bool:
     values = set(other)
     if len(values) <= 5:
         return False
-    if not _mostly(NUMBER, other):
+    if not _mostly(NUMBER, other) and share < 0.5:
         return not share or not _mostly(NUMBER, known)
     return len(values.intersection(known)) >= share * len(values)
 

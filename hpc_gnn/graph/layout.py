@@ -181,6 +181,8 @@ def _recurs(cell: str, below: list[Row], column: int) -> bool:
 def looks_like_header(row: Row, below: list[Row], hints: Hints) -> bool:
     if row.cells[:3] == ["", "0", "1"]:  # pandas's, for a frame without names
         return True
+    if not row.cells[0] and len(below) > 2 and {other.cells[0] for other in below} <= set(row.filled):
+        return True  # a matrix's
     firsts = [column for column, cell in enumerate(row.cells) if cell][: hints.id_columns]
     if any(NUMBER.fullmatch(row.cells[c]) or _recurs(row.cells[c], below, c) for c in firsts):
         return False

@@ -107,7 +107,7 @@ def read_matrix_market(path: Path, source: Source) -> Graph:
     content.writelines(map(str.encode, chain([f"%%MatrixMarket {' '.join(banner[1:])}\n"], text, "\n")))
     content.seek(0)
     try:
-        matrix = scipy_io.mmread(content)
+        matrix = scipy_io.mmread(content, spmatrix=False)
     except (ValueError, OverflowError, MemoryError) as error:
         raise UserError(f"{path} is not a valid Matrix Market file. {error}") from None
     return from_matrix(matrix, source, 1)

@@ -59,7 +59,7 @@ def read_network(path: Path) -> Any:
     with open_bytes(path) as file:
         file.seek(0, 2)
         file.seek(max(0, file.tell() - 4096))
-        if (b"]" if suffix == ".gml" else suffix[1:].encode() + b">") not in file.read():
+        if (b"]" if suffix == ".gml" else f"</{suffix[1:]}>".encode()) not in file.read():
             raise UserError(f"{path} is truncated, or is no {suffix} file.")
         file.seek(0)
         try:

@@ -21,7 +21,7 @@ from hpc_gnn.graph.scans import is_parquet
 from hpc_gnn.graph.source import Source, is_path
 from hpc_gnn.graph.sql import connect
 from hpc_gnn.graph.tables import Table, header_option
-from hpc_gnn.graph.text import NUMBER, content_rows, head, plain_suffix, top_lines
+from hpc_gnn.graph.text import NUMBER, content_rows, head, open_bytes, plain_suffix, top_lines
 
 _NEIGHBOURS = re.compile(r"neighbou?rs?|friends|links|targets|adjacen.*", re.IGNORECASE)
 
@@ -30,7 +30,7 @@ def is_adjacency_list(path: Path) -> bool:
     """By NetworkX's ending, or by the time of writing that it puts in the second line."""
     if plain_suffix(path) == ".adjlist":
         return True
-    with open(path, "rb") as file:
+    with open_bytes(path) as file:
         return bool(re.match(rb"#[^\n]*\n# GMT ", file.read(4096)))
 
 
@@ -51,6 +51,8 @@ def _text_lists(path: Path, source: Source) -> Iterator[list[str]]:
         raise UserError(f"{path} has attributes among its neighbours. Write it with NetworkX's write_edgelist instead.")
     hints = Hints(2, (), header_option(source))
     dialect, _ = find_dialect(path, hints)
+    if is_adjacency_list(path):  # its first comment has no space after the mark
+        return (row.filled for row in content_rows(path, dialect) if not row.cells[0].startswith("#"))
     top = head(path, dialect)
     above = count_rows(path, dialect, top, hints)
     names = top[above].filled if len(top) > above else []

@@ -62,6 +62,12 @@ def overlaps(part: Part, pairs: np.ndarray) -> np.ndarray:
     return _intersect(labels.reshape(-1, 2), lists.indptr, neighbours, lists.arcs, 1 / degrees, rarities)
 
 
+def hide_reverses(table: np.ndarray, rows: np.ndarray) -> None:
+    """Make these rows, which are of arcs of the graph, what they would be without the arcs that lead back."""
+    rows = rows[table[rows, BACKWARD] > 0]
+    table[np.ix_(rows, [BACKWARD, SOURCE_DEGREE, TARGET_DEGREE, TARGET_OUT])] -= 1
+
+
 @kernel()
 def _repeated(values: Int32s, count: int) -> np.ndarray:
     times = np.zeros(count, np.int32)

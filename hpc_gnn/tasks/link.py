@@ -13,7 +13,7 @@ from hpc_gnn.comm.staging import upload
 from hpc_gnn.config import METHODS, Options
 from hpc_gnn.graph.edge_split import split_edges
 from hpc_gnn.graph.graph import Graph
-from hpc_gnn.graph.split import TRAIN, Split
+from hpc_gnn.graph.split import TRAIN, Split, reverses_held_out
 from hpc_gnn.graph.store import read_edges
 from hpc_gnn.inference.pairs import PairScorer
 from hpc_gnn.kernels.overlaps import LINKED
@@ -21,7 +21,7 @@ from hpc_gnn.kernels.rows import DenseRows
 from hpc_gnn.models.decoder import DECODERS
 from hpc_gnn.sampling.edges import LocalEdges, SharedEdges
 from hpc_gnn.sampling.negatives import PAIRS, WEIGHTS, Negatives
-from hpc_gnn.sampling.overlap import overlaps
+from hpc_gnn.sampling.overlap import hide_reverses, overlaps
 from hpc_gnn.tasks.parted import PartedTask
 from hpc_gnn.tasks.pools import Pool, yardsticks
 from hpc_gnn.tasks.task import Batch, Batches, Job, Metrics
@@ -89,6 +89,8 @@ class LinkTask(PartedTask):
     ) -> Batches:
         options = self.job.options
         sampler = self._sampler([self._hops(exchange=exchange)] * options.layers, exchange_ends=by_owners)
+        # A held-out arc has no reverse in training, though a suggested one may have. So the decoder learns both cases.
+        halves = self.job.world.on_root(lambda: reverses_held_out(self.job.files.split))
 
         def batch(step: int) -> Batch:
             drawn = edges.batch(step)
@@ -97,6 +99,8 @@ class LinkTask(PartedTask):
                 pairs = items[negatives.pairs].transpose(0, 2, 1)
                 table = overlaps(self.part, pairs.reshape(-1, 2))
                 table[pairs[:, :, 0].ravel() == pairs[:, :, 1].ravel(), LINKED] = 1
+                if halves:
+                    hide_reverses(table, np.flatnonzero((drawn.names + step) % 2))  # the edges' rows come first
                 known = upload(table.reshape(*pairs.shape[:2], table.shape[1]), self.job.device)
             return Batch(step, sampler.samples(items, step, drawn.hidden, shared), drawn.total, items.shape[1], known)
 

@@ -1,5 +1,5 @@
+import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,10 +40,27 @@ def test_a_named_set_is_downloaded_and_keeps_its_official_pairs(collab, read, tm
         read("ogbl-ppa")
 
 
-def test_a_split_file_with_other_objects_is_not_unpickled(collab, read):
-    torch.save({"edge": Path("x")}, collab / "split/time/test.pt")
-    with pytest.raises(UserError, match=r"test\.pt is damaged, or holds more than arrays"):
-        read(collab)
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_split_file_holds_arrays_and_runs_no_code(collab, read, tmp_path, zipped):
+    def save(pairs):
+        torch.save({"edge": pairs}, collab / "split/time/test.pt", _use_new_zipfile_serialization=zipped)
+
+    for pairs in np.asfortranarray([[4, 3], [0, 2]], ">i4"), torch.tensor([[4, 3], [0, 2]]):
+        save(pairs)
+        assert read(collab).given.positives["test"].tolist() == [[4, 3], [0, 2]]
+    for pairs in MakesAFolder(tmp_path / "made"), np.array([[4, None]]):
+        save(pairs)
+        with pytest.raises(UserError, match=r"test\.pt is damaged, or holds more than arrays"):
+            read(collab)
+    assert not (tmp_path / "made").exists()
 
 
 def test_a_node_split_and_labels(collab, read):
