@@ -180,13 +180,15 @@ def _looks_like_a_matrix(table: Table, free: list[int]) -> bool:
         return False
     if not all(NUMBER.fullmatch(cell) for row in rows[:5] for cell in row[1:] if cell):
         return False
-    if table.names:  # its rows and columns are named after the same nodes, or its cells are 0 and 1
-        same_names = {row[0] for row in table.scan.sample} <= set(table.names)
-        return same_names or all(re.fullmatch(r"[01]?([.,]0+)?", row[1]) for row in rows)
-    flags = all(re.fullmatch(r"[01]([.,]0+(e\+00)?)?", cell) for row in rows for cell in row[:2])
     square = len(free) in (len(rows), len(rows) - 1)
-    hollow = square and all(re.fullmatch(r"[0.,e+]+", row[place]) for place, row in enumerate(rows[-len(free) :]))
-    return flags or hollow or (square and len(free) > 4) or len(free) > 20
+    diagonal = [row[place] for place, row in enumerate(rows[-len(free) :] if square else rows[: len(free)])]
+    hollow = all(re.fullmatch(r"[0.,e+]*", cell) for cell in diagonal)
+    if table.names:
+        same_names = {row[0] for row in table.scan.sample} <= set(table.names)
+        flags = all(re.fullmatch(r"[01]?([.,]0+)?", row[1]) for row in rows) and len(rows) >= _ENOUGH_ROWS
+        return same_names or flags or (hollow and (square or len(free) > 20))
+    flags = all(re.fullmatch(r"[01]([.,]0+(e\+00)?)?", cell) for row in rows for cell in row[:2])
+    return flags or (square and (hollow or len(free) > 4)) or len(free) > 20
 
 
 def _check_no_lists(table: Table, free: list[int]) -> None:
