@@ -129,16 +129,18 @@ def import_graph(
     from hpc_gnn import overwriting
     from hpc_gnn.files import cache_folder
     from hpc_gnn.graph.collection import Collection
+    from hpc_gnn.graph.load import inputs_of
+    from hpc_gnn.graph.report import reported
     from hpc_gnn.graph.store import write_graph
 
     def work() -> dict[str, Any]:
-        source = _source(graph, dict(inputs))
-        overwriting.check_file(Path(out), overwriting.GRAPH, source.files(), overwrite=overwrite)
+        files = inputs_of(_source(graph, dict(inputs)))
+        overwriting.check_file(Path(out), overwriting.GRAPH, files, overwrite=overwrite)
         loaded = load_graph(graph, **{"cache_dir": cache_folder("", out)} | inputs)
         if isinstance(loaded, Collection):
             loaded.write(Path(out).resolve())
         else:
-            write_graph(loaded, Path(out).resolve())
+            write_graph(reported(loaded, imported_from=files), Path(out).resolve())
         return _described(loaded)
 
     with _world(comm) as world:

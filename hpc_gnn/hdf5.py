@@ -49,7 +49,7 @@ class _PatientFile(io.FileIO):
 def create_hdf5(path: Path, kind: str) -> Iterator[h5py.File]:
     """Each data set gets a checksum once the body is done."""
     with atomic(path) as scratch, _PatientFile(scratch, "w+") as raw, h5py.File(raw, "w", libver=_LAYOUT) as file:
-        file.attrs.update(format=f"hpc-gnn {kind}", version=VERSIONS[kind])
+        file.attrs.update(format=f"hpc-gnn {kind}", kind=fixed_text(kind), version=VERSIONS[kind])
         yield file
         for dataset in datasets(file).values():
             dataset.attrs[_CHECKSUM] = np.uint32(_checksum(dataset))
@@ -81,8 +81,24 @@ def kind_of(path: Path) -> str | None:
 
 
 def _kind(file: h5py.File) -> str | None:
-    maker, _, kind = str(file.attrs["format"] if "format" in file.attrs else "").partition(" ")  # noqa: SIM401
+    """`format` says the same to other programs, but it lies in the heap."""
+    if "format" not in file.attrs:
+        return None
+    if "kind" in file.attrs:
+        return text_of(file.attrs["kind"])
+    maker, _, kind = text_of(file.attrs["format"]).partition(" ")
     return kind if maker == "hpc-gnn" else None
+
+
+def fixed_text(text: str | list[str]) -> np.ndarray:
+    """Text to be stored at a fixed length. HDF5 keeps other text in a heap, and loops for ever if that is damaged."""
+    encoded = np.strings.encode(np.array(text, str), "utf-8")
+    return np.asarray(encoded, h5py.string_dtype(length=max(1, encoded.dtype.itemsize)))
+
+
+def text_of(value: Any) -> str:
+    """Stored text, of a fixed length or not."""
+    return value.decode() if isinstance(value, bytes) else str(value)
 
 
 def verify(path: Path, kind: str) -> None:
@@ -112,9 +128,7 @@ def datasets(group: h5py.Group | None) -> dict[str, h5py.Dataset]:
 
 
 def _checksum(dataset: h5py.Dataset) -> int:
-    if dataset.dtype == object:  # text
-        return zlib.crc32(b"\0".join(np.ravel(np.array(dataset[()], object))))
-    if dataset.nbytes <= _CHUNK_BYTES:
+    if dataset.nbytes <= _CHUNK_BYTES or not dataset.ndim:
         return zlib.crc32(np.ascontiguousarray(dataset[()]))
     checksum, rows = 0, max(1, len(dataset) * _CHUNK_BYTES // dataset.nbytes)
     for start in range(0, len(dataset), rows):

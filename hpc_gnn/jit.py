@@ -4,6 +4,7 @@ import fcntl
 import functools
 import inspect
 import os
+import pickle
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -53,7 +54,11 @@ def kernel(*, parallel: bool = False, reorder: bool = False) -> Callable[[Callab
         parameters = inspect.signature(function).parameters
         signature = tuple(_SCALARS.get(p.annotation) or p.annotation.__metadata__[0] for p in parameters.values())
         absent = [np.empty((0,) * t.ndim, str(t.dtype)) if isinstance(t, types.Array) else None for t in signature]
-        settings = {"parallel": parallel, "fastmath": {"reassoc", "contract", "nsz"} if reorder else False}
+        settings: dict[str, Any] = {
+            "parallel": parallel,
+            "fastmath": {"reassoc", "contract", "nsz"} if reorder else False,
+        }
+        settings |= {"cache": True, "nogil": True, "error_model": "numpy"}
 
         @functools.cache
         def compiled() -> Any:
@@ -64,7 +69,13 @@ def kernel(*, parallel: bool = False, reorder: bool = False) -> Callable[[Callab
             with open(inspect.getfile(function), "rb") as source:
                 with suppress(OSError):  # without locks, each rank compiles for itself
                     fcntl.flock(source, fcntl.LOCK_EX)
-                return numba.njit(signature, cache=True, nogil=True, error_model="numpy", **settings)(function)
+                try:
+                    return numba.njit(signature, **settings)(function)
+                except pickle.UnpicklingError, EOFError:  # its cached code is damaged
+                    folder = Path(numba.njit(**settings)(function).stats.cache_path)
+                    for file in folder.glob(f"*.{function.__qualname__}-*"):
+                        file.unlink()
+                    return numba.njit(signature, **settings)(function)
 
         @functools.wraps(function)
         def call(*arguments: Any) -> Any:

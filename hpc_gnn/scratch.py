@@ -14,7 +14,7 @@ from pathlib import Path
 
 PREFIX = ".partial-"
 _OWNED = re.compile(r"\.partial-(?P<host>[0-9a-f]{8})-(?P<process>\d+)-[0-9a-f]{8}-.*")
-_WITHOUT_OWNER = re.compile(r"\.partial-([0-9a-f]{12}-.+|\w{8})")  # as release 0.1 named them
+_WITHOUT_OWNER = re.compile(r"\.partial-[0-9a-f]{12}-.+")  # as release 0.1 named them
 _TOUCH_SECONDS = 20.0
 ABANDONED_SECONDS = 600.0  # untouched for so long, the scratch of another host has lost its job
 

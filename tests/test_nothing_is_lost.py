@@ -36,7 +36,7 @@ def _here(tmp_path, monkeypatch):
 def run():
     """Its input has the columns that its predictions have."""
     Path("scored.csv").write_text(
-        "source,target,score\n" + "".join(f"{a},{b},0.5\n" for a, b in community_graph().edges)
+        "source,target,score\n" + "".join(f"{a},{b},{1 / 3}\n" for a, b in community_graph().edges)
     )
     np.save("x.npy", community_graph().features)
     hpc_gnn.train("link", "scored.csv", "run", features="x.npy", **QUICK)
@@ -49,13 +49,18 @@ def snapshot():
 
 def test_predictions_replace_only_predictions(run):
     os.symlink("scored.csv", "soft.csv"), os.link("scored.csv", "hard.csv")
-    shutil.copytree(run, "other"), os.symlink("other/metrics.jsonl", "log.csv"), shutil.copy("x.npy", "y.npy")
+    (
+        shutil.copytree(run, "other"),
+        os.symlink("other/metrics.jsonl", "log.csv"),
+        np.save("y.npy", np.ones((300, 80), "f4")),
+    )
     Path("notes.csv").write_text("name,age\n"), duckdb.sql("SELECT 1 AS source").write_parquet("own.parquet")
+    shutil.copy("scored.csv", "moved.csv"), Path("similar.csv").write_text("source,target,score\n1,2,0.75\n")
     before = snapshot()
     for names, message in [
-        ("scored.csv soft.csv hard.csv x.npy", "one of the input files"),
+        ("scored.csv soft.csv hard.csv moved.csv x.npy", "one of the input files"),
         ("run/model.h5 other/graph.h5 other/resumes.jsonl log.csv", "part of the run"),
-        ("notes.csv own.parquet y.npy", "does not hold predictions"),
+        ("notes.csv similar.csv own.parquet y.npy", "does not hold predictions"),
         ("new.xlsx new new.json.gz", r"endings \.csv, \.tsv, .*\.parquet"),
     ]:
         for name in names.split():
@@ -66,6 +71,15 @@ def test_predictions_replace_only_predictions(run):
     for name in ["run/e.CSV", "e.tsv.gz", "e.parquet", "e.npy", "empty.csv"] * 2:
         assert hpc_gnn.predict(run, name, embeddings=True) == 300
     assert np.load("e.npy") == pytest.approx(pandas.read_csv("e.tsv.gz", sep="\t").to_numpy()[:, 1:], abs=1e-6)
+
+
+def test_an_imported_file_is_still_an_input(run):
+    hpc_gnn.import_graph("scored.csv", "g.h5")
+    hpc_gnn.train("link", "g.h5", "imported", **QUICK)
+    with pytest.raises(UserError, match="one of the input files"):
+        hpc_gnn.predict("imported", "scored.csv", top_k=1)
+    os.truncate("g.h5", 8000)
+    assert hpc_gnn.import_graph("scored.csv", "g.h5", overwrite=True)["edges"] == 1200
 
 
 def test_graphs_and_plots_replace_only_their_like(run):
@@ -106,16 +120,17 @@ def zero(path, start, size):
 def test_any_zeroed_block_is_noticed_or_harmless(sparse_features):
     write_graph(community_graph(sparse_features=sparse_features), path := Path("g.h5"))
     whole, arrays, noticed = path.read_bytes(), stored_arrays(path), 0
-    for start in range(0, len(whole), 512):
+    starts = [*range(0, 4096, 64), *range(4096, len(whole), 512)]  # text of variable length would lie near the top
+    for start in starts:
         path.write_bytes(whole)
-        zero(path, start, 512)
+        zero(path, start, 64 if start < 4096 else 512)
         try:
             verify(path, "graph")
         except UserError as error:
             noticed += "g.h5" in str(error)
         else:
             np.testing.assert_equal(stored_arrays(path), arrays)
-    assert noticed > 0.7 * len(whole) / 512
+    assert noticed > 0.4 * len(starts)
 
 
 def test_each_damaged_file_of_a_run_is_named(run):
@@ -148,7 +163,9 @@ with atomic(pathlib.Path("top.csv")) as file, scratch_folder(pathlib.Path("cache
 
 def test_the_next_job_removes_a_killed_jobs_scratch_and_no_other(run):
     subprocess.run([sys.executable, "-c", KILLED], timeout=60)
-    old, fresh, mine = (Path(f".partial-{name}") for name in ("0000000a-1-0000000a-x", "0000000b-1-0000000b-x", "mine"))
+    old, fresh, mine = (
+        Path(f".partial-{name}") for name in ("0000000a-1-0000000a-x", "0000000b-1-0000000b-x", "download")
+    )
     for path in old, fresh, mine:
         path.touch()
     for path in old, mine:
@@ -197,5 +214,7 @@ def test_cached_results_are_stale_when_any_code_behind_them_changes():
         with open(Path("hpc_gnn", edited), "a") as file:
             file.write("# changed\n")
         found.append(subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60).split())
+        for compiled in Path("hpc_gnn").rglob("*.nb?") if len(found) == 2 else ():
+            os.truncate(compiled, 50)  # damaged code is compiled again
     assert [value for value, _ in found] == ["1", "22", "22", "22"]
     assert found[0][1] == found[1][1] and len({name for _, name in found}) == 3

@@ -12,7 +12,7 @@ from hpc_gnn.comm.windows import SharedArray, shared_copy
 from hpc_gnn.comm.world import World
 from hpc_gnn.graph.features import dense_chunks
 from hpc_gnn.graph.graph import contains
-from hpc_gnn.hdf5 import open_hdf5
+from hpc_gnn.hdf5 import open_hdf5, text_of
 from hpc_gnn.jit import Int32s, Int64Table, kernel
 from hpc_gnn.partition.shards import ORIGINAL
 
@@ -28,7 +28,7 @@ class Part:
         with world.together():
             file = open_hdf5(shards, "shards")
         with file:
-            self.view: str = file.attrs["view"]
+            self.view = text_of(file.attrs["view"])
             self.directed = bool(file.attrs["directed"])
             self.bounds: np.ndarray = file["bounds"][:]
             self.nodes = int(self.bounds[-1])

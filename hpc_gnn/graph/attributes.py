@@ -76,8 +76,12 @@ class Attributes:
         runs = ((dense, list(run)) for dense, run in groupby(blocks, lambda block: isinstance(block, np.ndarray)))
         return [np.hstack(run) if dense else sparse.hstack(run) for dense, run in runs]
 
+    def fetch(self, value: str) -> np.ndarray:
+        """What an SQL expression is in each row."""
+        return self._fetch(value)[self._order]
+
     def texts(self, column: int) -> np.ndarray:
-        return self._fetch(f"coalesce(c{column}::VARCHAR, '')")[self._order].astype(str)
+        return self.fetch(f"coalesce(c{column}::VARCHAR, '')").astype(str)
 
     def labels(self, column: int, rules: LabelRules) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and their labels as `checked_labels` takes them. A row with a list of classes comes once for each."""
@@ -94,7 +98,11 @@ class Attributes:
         words = set(texts[np.isinf(numbers)].tolist()) | {
             word for word in rules.known if not word.lstrip("-").isdecimal()
         }
-        if not all(map(rules.is_missing, words)):
+        usual = LabelRules(None, rules.known)  # among numbers, these words are gaps whatever the user's list
+        if (
+            not all(rules.is_missing(word) or usual.is_missing(word) for word in words)
+            or not np.isfinite(numbers).any()
+        ):
             return rows, texts
         return rows, np.where(np.isinf(numbers), np.nan, numbers)
 
@@ -118,11 +126,18 @@ class Attributes:
     def _fit_list(self, column: int) -> Recipe | str:
         items = self._list(column)
         numbers = self._flat_numbers(items)
-        if np.isinf(numbers).any():
+        if np.isinf(numbers).sum() > (1 - _NUMERIC_FROM) * len(numbers) and not self._looks_like(
+            column, r".*\d \.\.\."
+        ):
             return self._fit_categories(column, TAGS)
         if not len(numbers):
             return "for being empty"
-        if (numbers >= 0).all() and (numbers % 1 == 0).all() and self._are_indices(items, numbers):
+        if (
+            np.isfinite(numbers).all()
+            and (numbers >= 0).all()
+            and (numbers % 1 == 0).all()
+            and self._are_indices(items, numbers)
+        ):
             if numbers.max() >= MOST_INDICES:
                 raise UserError(
                     f"{self._table.name} has the index {numbers.max():.0f} in {self._table.title(column)}, "
@@ -266,6 +281,8 @@ class Attributes:
             return f"{cell}::VARCHAR[]"
         if self._table.title(column).endswith("[]") and not self._looks_like(column, r"\["):
             return f"string_split({cell}, ';')"
+        if self._looks_like(column, r"\[np\.|\[\[[^][]*\]\]$"):  # a list of NumPy's numbers, or a matrix of one row
+            cell = rf"regexp_replace({cell}, 'np\.\w+\(([^()]*)\)|^\[(\[)|(\])\]$', '\1\2\3', 'g')"
         inside = f"nullif(regexp_replace({cell}, '{_WRAPPED}', '', 'g'), '')"
         return rf"""CASE WHEN lower({cell}) IN {_MISSING} THEN NULL
             WHEN prefix({cell}, '[') AND regexp_matches({cell}, '[,''"]')

@@ -4,14 +4,14 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.graph import Outline, fingerprint, offsets
-from hpc_gnn.hdf5 import create_hdf5, open_hdf5, verify
+from hpc_gnn.hdf5 import create_hdf5, fixed_text, open_hdf5, verify
 
 KIND = "collection"
+_TEXTS = ("classes", "encoding")
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,14 @@ class Collection:
     def write(self, path: Path) -> None:
         with create_hdf5(path, KIND) as file:
             for name, value in self._given().items():
-                file[name] = np.array(value.tolist(), h5py.string_dtype()) if name == "classes" else value
+                file[name] = fixed_text(value) if name in _TEXTS else value
 
     @staticmethod
     def read(path: Path) -> Collection:
         verify(path, KIND)
         with open_hdf5(path, KIND) as file:
             try:
-                values = {name: (data.asstr() if data.dtype == object else data)[()] for name, data in file.items()}
+                values = {name: (data.asstr() if name in _TEXTS else data)[()] for name, data in file.items()}
                 values |= {"classes": values["classes"].astype(str)} if "classes" in values else {}
                 collection = Collection(**values)
                 collection._check()

@@ -104,7 +104,7 @@ def _held_out(database: Any, source: Source, edges: Reading) -> list[HeldOut]:
         for role in HELD_OUT:
             if (item := getattr(source, f"{role}_{kind}")) is not None:
                 table, ends = open_held_out(database, item, edges)
-                link = _link_column(table, ends, source, edges) if kind == "edges" else None
+                link = _link_column(table, ends, source, edges) if kind == "edges" and not edges.unquestioned else None
                 found.append(HeldOut(role, kind == "edges", Mention(table, dict(zip(ends, (False, True)))), link))
     return found
 

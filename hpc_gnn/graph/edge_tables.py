@@ -8,7 +8,7 @@ from hpc_gnn.errors import UserError
 from hpc_gnn.graph import row_roles, sql
 from hpc_gnn.graph.assemble import Pools, assemble
 from hpc_gnn.graph.columns import TIMES, WEIGHTS, named
-from hpc_gnn.graph.ends import find_ends
+from hpc_gnn.graph.ends import Use, find_ends
 from hpc_gnn.graph.features import checked, open_npy
 from hpc_gnn.graph.graph import Graph
 from hpc_gnn.graph.layout import Hints, konect_kind
@@ -38,7 +38,7 @@ class EdgeTable:
     """An edge table, with the meaning of its columns. Where no option names one, the `earlier` reading does."""
 
     def __init__(self, database: Any, source: Source, earlier: Reading) -> None:
-        self.source = source
+        self.source, self._unquestioned = source, earlier.unquestioned
         names = [*names_among(*(getattr(source, option) for option in _OPTIONS)), *earlier.names(*_OPTIONS[:2])]
         self.table = table = Table(database, source.graph, Hints(2, names, header_option(source)))
         given = [table.column(getattr(source, option), option) for option in _OPTIONS]
@@ -48,10 +48,11 @@ class EdgeTable:
             for column, found in zip(given[2:], self._found_values(earlier))
         )
         values = [self.weight, self.time, self.link, *self.ignored]
-        self.split = row_roles.find_split_column(table, table.usable([*given, *values]))
-        self.ends = find_ends(table, given[:2], [*values, self.split], earlier, is_graph=True)
-        self.free = table.usable([*self.ends, *values, self.split])
-        if self.link is None:
+        splits = [] if earlier.unquestioned else row_roles.split_columns(table, table.usable([*given, *values]))
+        self.split = next(iter(splits), None)
+        self.ends = find_ends(table, given[:2], [*values, self.split], earlier, Use.GRAPH)
+        self.free = [] if earlier.unquestioned else table.usable([*self.ends, *values, self.split])
+        if self.link is None and not earlier.unquestioned:
             # A weight that is either 0 or 1 may be no weight at all.
             doubtful = given[2] is None and table.names and "weight_column" not in earlier.columns
             weights = [self.weight] if doubtful and self.weight is not None else []
@@ -113,11 +114,11 @@ class EdgeTable:
 
     def reading(self) -> Reading:
         places = {
-            option: self.table.place(column, told=getattr(self.source, option) is not None)
+            option: self.table.place(column, getattr(self.source, option))
             for option, column in zip(_OPTIONS, (*self.ends, self.weight, self.time, self.link))
             if column is not None
         }
-        return Reading(places, tuple(self.table.title(column) for column in self.ignored))
+        return Reading(places, tuple(map(self.table.title, self.ignored)), unquestioned=self._unquestioned)
 
     def _values(self) -> tuple[dict[str, str], list[Rule]]:
         """SQL for a row's other values, and the rules for them. A row that is no edge needs no weight or time."""

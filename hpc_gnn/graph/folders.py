@@ -4,11 +4,12 @@ from pathlib import Path
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.files import CACHE_NAME
+from hpc_gnn.overwriting import PLOTS
 from hpc_gnn.run_folder import is_run
 
 
 def files_below(root: Path) -> list[Path]:
-    """A file, or a folder's files without hidden ones and without the caches and runs that we keep there."""
+    """A file, or a folder's files without hidden ones and without the caches, runs and plots that we keep there."""
     if not root.is_dir():
         return [root] if root.is_file() else []
     found = []
@@ -17,7 +18,7 @@ def files_below(root: Path) -> list[Path]:
             name for name in subfolders if not name.startswith(".") and name != CACHE_NAME and not is_run(folder / name)
         ]
         # A cache may have any name, but it holds only HDF5 files, and no table is one.
-        found += [folder / name for name in names if not name.startswith(".") and not name.endswith(".h5")]
+        found += [folder / name for name in names if name[0] != "." and not name.endswith(".h5") and name not in PLOTS]
     return sorted(file for file in found if file.is_file())
 
 

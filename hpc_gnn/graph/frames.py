@@ -17,6 +17,7 @@ class Frame:
     has_header: bool = True
     indices: bool = False  # whether its lists of whole numbers are meant as the indices of features
     lone_nodes: Frame | None = None  # of a table of edges: the ids of further nodes
+    notes: tuple[str, ...] = ()
 
     @staticmethod
     def of_columns(title: str, columns: Mapping[Any, Iterable[Any]], **how: Any) -> Frame:

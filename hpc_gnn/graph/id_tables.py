@@ -1,12 +1,13 @@
 """Tables that only name nodes of a graph: held-out pairs, pairs to score, and the nodes to suggest links for."""
 
+import logging
 from typing import Any
 
 import numpy as np
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.columns import IDS, SOURCES, named
-from hpc_gnn.graph.ends import OPTIONS, Ends, find_ends
+from hpc_gnn.graph.ends import OPTIONS, Ends, Use, find_ends, recalled_ends
 from hpc_gnn.graph.ids import NodeIds
 from hpc_gnn.graph.layout import Hints
 from hpc_gnn.graph.reading import Reading
@@ -14,11 +15,13 @@ from hpc_gnn.graph.source import Source, name_of
 from hpc_gnn.graph.sql import connect
 from hpc_gnn.graph.tables import Table, header_option, names_among
 
+_LOG = logging.getLogger("hpc_gnn")
+
 
 def open_held_out(database: Any, item: Any, earlier: Reading) -> tuple[Table, Ends]:
     """`earlier` says how the edge table was read."""
     table = Table(database, item, Hints(2, earlier.names(*OPTIONS)))
-    return table, find_ends(table, [None, None], [], earlier, is_graph=False)
+    return table, find_ends(table, [None, None], [], earlier, Use.HELD_OUT)
 
 
 def read_id_table(
@@ -39,21 +42,26 @@ def read_id_table(
         table = Table(database, item, Hints(columns, names, header_option(told), None if known is None else is_id))
         given = [table.column(getattr(told, option), option) for option in OPTIONS]
         if columns == 2:
-            return table.ids(find_ends(table, given, [], earlier, is_graph=False))
+            ends = find_ends(table, given, [], earlier, Use.QUESTION)
+            if ends != (0, 1):
+                _LOG.info("took sources from %s and targets from %s of %s", *map(table.title, ends), table.name)
+            return table.ids(ends)
         if given[1] is not None:
             raise UserError("--nodes names sources only. Give their column with --source-column.")
         return table.ids([_node_column(table, earlier) if given[0] is None else given[0]])
 
 
 def _node_column(table: Table, earlier: Reading) -> int:
-    source = earlier.columns.get("source_column")
-    by_name = [
-        table.recall(source),
-        table.recall(earlier.columns.get("id_column")),
-        named(table.names, [*IDS, *SOURCES]),
-    ]
-    like_the_edges = (
-        source is not None and not table.names and table.scan.width == source.width and source.position >= 0
-    )
-    by_position = [source.position] if source is not None and like_the_edges else table.usable()
-    return next((column for column in (*by_name, *by_position) if column is not None), 0)
+    sources, targets = recalled_ends(table, earlier)
+    for column in sources, table.recall(earlier.columns.get("id_column")), named(table.names, [*IDS, *SOURCES]):
+        if column is not None and column != targets:
+            return column
+    place = earlier.columns.get("source_column")
+    if place is not None and place.told == "position" and not table.names and table.scan.width == place.width:
+        return place.position
+    column = next(iter(table.usable()), 0)
+    if column == targets and earlier.options.get("two_sided"):
+        raise UserError(
+            f"{table.name} lists {table.title(column)}, the run's targets, but links are suggested to sources."
+        )
+    return column

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from hpc_gnn.errors import UserError
-from hpc_gnn.graph.columns import IDS, SOURCES, TARGETS, named
+from hpc_gnn.graph.columns import IDS, named, sounds_like_a_name
 from hpc_gnn.graph.frames import Frame, neighbour_lists
-from hpc_gnn.graph.text import lines, open_bytes, plain_suffix
+from hpc_gnn.graph.kinds import names_ids, names_nodes
+from hpc_gnn.graph.text import last_bytes, lines, open_bytes, plain_suffix
 
 _LINES = (".jsonl", ".ndjson")
 _SHAPES = "records, an object of columns, an object with a list for each node, or NetworkX's node-link data"
@@ -40,11 +41,8 @@ def holds_records(path: Path) -> bool:
 
 def load_json(path: Path) -> Any:
     """One value, or the arrays on its lines."""
-    with open_bytes(path) as file:
-        file.seek(0, 2)
-        file.seek(max(0, file.tell() - 4096))
-        if not file.read().rstrip().endswith((b"}", b"]")):  # without parsing all that comes before
-            raise UserError(f"{path} is truncated: its JSON does not end in a bracket.")
+    if not last_bytes(path).rstrip().endswith((b"}", b"]")):
+        raise UserError(f"{path} is truncated: its JSON does not end in a bracket.")
     try:
         if re.match(r"\[\s*[^\s\[][^\n]*\]\s*\n\s*\[", _top(path, 1 << 22)):
             return [json.loads(line) for line in lines(path) if line.strip()]
@@ -64,12 +62,12 @@ def frame_of(content: Any, name: str, id_columns: int) -> Frame:
         return _rows(name, list(content))
     if isinstance(content.get("data"), list) and {"columns", "schema"} & content.keys():  # from pandas
         return _rows(name, content["data"], content.get("columns"))
-    for key in ("edges", "links") if id_columns == 2 else ("nodes",):
-        if isinstance(content.get(key), list):
-            return _rows(name, content[key])
+    for key in ("edges", "links", "edge_index", "data") if id_columns == 2 else ("nodes", "data"):
+        if isinstance(rows := content.get(key), list) and rows and isinstance(rows[0], list | dict):
+            return _rows(name, rows)
     values = list(content.values())
     if all(isinstance(value, list) for value in values):
-        if _names_columns(content, id_columns) and len(set(map(len, values))) == 1:
+        if len(set(map(len, values))) == 1 and _names_columns(content, id_columns):
             return Frame.of_columns(name, content)
         if id_columns == 2:
             return neighbour_lists(name, content.items())
@@ -88,11 +86,11 @@ def frame_of(content: Any, name: str, id_columns: int) -> Frame:
 
 def _names_columns(content: dict[str, Any], id_columns: int) -> bool:
     """Whether an object's keys are the names of columns, and not the ids of nodes."""
-    if len(content) > 1000:
+    if len(content) > 1000 or any(key.isdecimal() for key in content):
         return False
     if id_columns == 1:
-        return named(list(content), IDS) is not None
-    return all(named(list(content), names) is not None for names in (SOURCES, TARGETS))
+        return any(named([key], IDS) == 0 or names_nodes(key) or names_ids(key) for key in content)
+    return sum(map(sounds_like_a_name, content)) >= 2 or len(content) < min(5, *map(len, content.values()))
 
 
 def _rows(name: str, rows: list[Any], header: list[Any] | None = None) -> Frame:

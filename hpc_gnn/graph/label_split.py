@@ -25,6 +25,7 @@ def labelled_roles(
     labels, rng = labelled.labels[known], np.random.default_rng(seed)
     roles = np.full(len(known), UNUSED, np.int8)
     if given is None:
+        _check_folds(labels, noun, shares.folds)
         roles[known] = stratified_roles(labels, noun, shares, rng)
     else:
         roles[known] = _with_validation(given[known], labels, noun, shares.valid, rng)
@@ -36,6 +37,15 @@ def labelled_roles(
             f"answer would score 1. Label more {noun} of the other classes."
         )
     return roles
+
+
+def _check_folds(labels: np.ndarray, noun: str, folds: int) -> None:
+    """Each fold must be able to hold two classes, unless the folds are of one item each or nearly."""
+    if labels.ndim == 1 and (others := len(labels) - np.bincount(labels).max()) < folds <= len(labels) / 4:
+        raise UserError(
+            f"only {others} {noun} are not of the commonest class, so one constant answer would score 1 on some of "
+            f"the {folds} folds. Use fewer folds, or label more {noun} of the other classes."
+        )
 
 
 def _with_validation(

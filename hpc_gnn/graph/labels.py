@@ -14,8 +14,8 @@ from hpc_gnn.words import counted, listed
 UNLABELLED = -1
 ROLE_NAMES = dict.fromkeys(("train", "training"), TRAIN) | dict.fromkeys(("test", "testing"), TEST)
 ROLE_NAMES |= dict.fromkeys(("val", "valid", "validation", "dev"), VALID)
-_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "\\n", "null", "unknown", "?"}
-_MANY_CLASSES = 20  # from which on a class must have two members on average
+_MISSING = {"na", "n/a", "#n/a", "#div/0!", "#value!", "#ref!", "<na>", "nan", "\\n", "null", "unknown", "?"}
+_MANY_CLASSES = 20  # fewer values are always classes
 
 
 class Labels(NamedTuple):
@@ -66,19 +66,29 @@ def checked_labels(values: np.ndarray, name: str, rules: LabelRules = LabelRules
         return _from_matrix(values, name, rules)
     else:
         raise UserError(f"{name} holds {values.dtype} of shape {values.shape}. Labels are [nodes] or [nodes, labels].")
-    labelled, classes = int(np.count_nonzero(labels.values != UNLABELLED)), len(labels.classes)
-    if not rules.known and classes >= _MANY_CLASSES and 2 * classes > labelled:
+    if not rules.known and _are_amounts(labels, numeric=values.dtype.kind not in "US"):
         raise UserError(
-            f"{name} has {classes:,} different values in {labelled:,} labelled rows, so they are ids or amounts and "
-            "not classes. Give other labels, or group the values into ranges."
+            f"{name} has {len(labels.classes):,} different values in {np.count_nonzero(labels.values >= 0):,} labelled "
+            "rows, so they are ids or amounts and not classes. Give other labels, or group the values into ranges."
         )
     return labels
+
+
+def _are_amounts(labels: Labels, *, numeric: bool) -> bool:
+    """Many values with hardly two rows each are, and so are numbers far apart of which many occur once."""
+    sizes = np.bincount(labels.values[labels.values >= 0])
+    if len(sizes) < _MANY_CLASSES:
+        return False
+    far_apart = numeric and int(labels.classes[-1]) - int(labels.classes[0]) > 4 * len(sizes)
+    return bool(sizes.mean() < 2 or (far_apart and np.mean(sizes == 1) > 1 / 3))
 
 
 def _from_text(texts: np.ndarray, name: str, rules: LabelRules) -> Labels:
     spellings, places, counts = np.unique(texts, return_inverse=True, return_counts=True)
     # Of spellings that differ only in case, a model's names the class, and else the commonest.
     chosen = {_folded(spelling): spelling for spelling in [*spellings[np.argsort(counts, stable=True)], *rules.known]}
+    if rules.unlabelled is None and not any(map(str.isdecimal, chosen)):  # beside words, -1 is no class
+        rules = LabelRules([*_MISSING, "-1"], rules.known)
     names = [
         None if rules.is_missing(spelling) else spelling if spelling in rules.known else str(chosen[_folded(spelling)])
         for spelling in spellings.tolist()

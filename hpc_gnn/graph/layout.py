@@ -18,6 +18,7 @@ from hpc_gnn.graph.text import (
     Dialect,
     Row,
     content_rows,
+    counts_rows,
     escapes_quotes,
     head,
     top_lines,
@@ -69,6 +70,8 @@ def find_layout(path: Path, hints: Hints) -> Layout:
     titles = [" ".join(row.filled) for row in [*counts, *rows[: start if at is None else at]]]
     header, rows = None if at is None else rows[at].cells, rows[start:]
     if header is not None:
+        if all(len(row.filled) == len(header) + 1 for row in rows) and counts_rows([row.cells[0] for row in rows]):
+            header = ["", *header]  # R names no column for its row numbers
         width = len(header)
     else:
         widths = Counter(len(row.cells) for row in rows)
@@ -149,6 +152,8 @@ def _header_row(rows: list[Row], hints: Hints) -> int | None:
             break
         if _has_known_names(row, below, hints):
             return at
+        if row.cells[:2] == ["0", "1"] and len(below) > 2 and not any(other.numbered for other in below):
+            return at  # pandas's numbers for columns without names, above ids that are text
         if row.numbered and row.cells[:3] != ["", "0", "1"]:
             break
         title = _is_title(row, rows, hints)

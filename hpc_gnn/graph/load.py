@@ -32,6 +32,7 @@ from hpc_gnn.graph.source import Source, exists, flag, is_path
 from hpc_gnn.graph.store import read_graph
 from hpc_gnn.graph.text import open_bytes, plain_suffix
 from hpc_gnn.graph.validate import validated
+from hpc_gnn.overwriting import Input
 
 _OF_EDGE_TABLES = ("edge_features", "source_column", "target_column", "weight_column", "time_column", "link_column")
 _TABLES = ("features", "node_table", "target_table", "valid_edges", "test_edges")
@@ -42,16 +43,17 @@ _NEEDS = {
 _CHOICES = {"layout": ("edges", "lists", "matrix"), "negative_entries": ("drop", "keep")}
 _SUFFIXES = {
     ".graph": "metis", ".metis": "metis", ".npz": "npz", ".h5": "hdf5", ".hdf5": "hdf5",
-    **dict.fromkeys(MARKET_SUFFIXES, "market"), **dict.fromkeys(networks.SUFFIXES, "network"),
+    **dict.fromkeys(MARKET_SUFFIXES, "market"),
 }  # fmt: skip
 _WITH_IDS = ("table", "network")  # the kinds of graph whose nodes are numbered from the ids that all tables name
 
 
 def load_graph(source: Source, cache: Path, earlier: Reading | None = None) -> Graph:
     """With an `earlier` run's reading, what the source leaves open is read as it was for that run."""
-    earlier, kind = earlier or Reading(), _kind(source)
-    _check_options(source, kind)
+    earlier = earlier or Reading()
     asked, source = source, earlier.fill(source)
+    kind = _kind(source)
+    _check_options(asked, kind)
     arrays = open_node_arrays(source, LabelRules(source.unlabelled, earlier.classes))
     rows = next(((own.name, own.rows.shape[0]) for own in arrays if own.index is None and kind in _WITH_IDS), None)
     indexes = [own.ids() for own in arrays if own.index is not None and kind in _WITH_IDS]
@@ -72,11 +74,10 @@ def load_graph(source: Source, cache: Path, earlier: Reading | None = None) -> G
     return _encoded_as(graph, earlier.encoding, str(source))
 
 
-def input_files(source: Source) -> list[Path]:
+def inputs_of(source: Source) -> list[Input]:
     """The files that are read, but for those of a TU or OGB collection, beside which other files may lie."""
-    return [
-        file for root in source.files() if not (root.is_dir() and is_collection(root)) for file in files_below(root)
-    ]
+    roots = [root for root in source.files() if not (root.is_dir() and is_collection(root))]
+    return [Input.of(file) for root in roots for file in files_below(root)]
 
 
 def _kind(source: Source) -> str:
@@ -100,7 +101,9 @@ def _kind_of(item: Any) -> str:
         return "ogb" if is_ogb(path) else "table"
     if h5py.is_hdf5(path):
         return "hdf5"
-    return _SUFFIXES.get(plain_suffix(path)) or ("network" if _is_node_link(path) else "table")
+    return _SUFFIXES.get(plain_suffix(path)) or (
+        "network" if networks.format_of(path) or _is_node_link(path) else "table"
+    )
 
 
 def _is_node_link(path: Path) -> bool:
@@ -162,19 +165,14 @@ def _convert(
 
 def _as_tables(source: Source, kind: str) -> Source:
     """The source with a table of edges in place of a network or of lists of neighbours."""
-    from hpc_gnn.graph import json_tables, row_layouts
+    from hpc_gnn.graph import json_tables, neighbour_lists
 
     item, name = source.graph, str(source)
     if kind == "table":
-        lists = (
-            source.layout is None
-            and exists(item)
-            and Path(item).is_file()
-            and row_layouts.is_adjacency_list(Path(item))
-        )
-        return replace(source, graph=row_layouts.read_lists(source)) if lists or source.layout == "lists" else source
-    if is_path(item) and plain_suffix(Path(item)) in networks.SUFFIXES:
-        item = networks.read_network(Path(item))
+        tables = {name: getattr(source, name) for name in ("graph", "valid_edges", "test_edges")}
+        return replace(source, **{name: neighbour_lists.as_edges(table, source) for name, table in tables.items()})
+    if is_path(item) and (suffix := networks.format_of(Path(item))):
+        item = networks.read_network(Path(item), suffix)
     elif is_path(item):
         content = json_tables.load_json(Path(item))
         if not json_tables.is_node_link(content):
@@ -207,7 +205,7 @@ def _read(source: Source, kind: str, earlier: Reading) -> Graph:
         case "matrix":
             return from_matrix(item, source)
         case "dense":
-            from hpc_gnn.graph.row_layouts import read_dense
+            from hpc_gnn.graph.dense_matrices import read_dense
 
             return read_dense(source)
         case "npz" | "object":

@@ -51,6 +51,8 @@ def _graph(matrix: sparse.coo_array, ids: np.ndarray, target_ids: np.ndarray | N
     directed, notes = bool(source.directed), []
     if target_ids is not None and source.two_sided is False:
         raise UserError(f"the rows and the columns of {source} are different nodes, so it cannot be read as one-sided.")
+    if target_ids is not None and not source.two_sided:
+        notes.append("The matrix's rows and columns are different nodes, so the graph is two-sided.")
     kept = matrix.data != 0
     if zeros := int(np.count_nonzero(~kept)):
         notes.append(f"Dropped {counted(zeros, 'stored zero')}.")

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.frames import Frame
-from hpc_gnn.graph.text import COMMENT, lines, open_bytes, plain_suffix, top_lines
+from hpc_gnn.graph.text import COMMENT, last_bytes, lines, open_bytes, plain_suffix, top_lines
 
-SUFFIXES = (".graphml", ".gml", ".gexf")
+# How files start that may have any ending.
+_STARTS = {".graphml": rb"\s*(<.*)?<graphml", ".gexf": rb"\s*(<.*)?<gexf", ".net": rb"(\*network.*)?\*vertices"}
 _WITH_ATTRIBUTES = re.compile(r"[^{]+([ ,;|\t])\{('.*)?\}\s*")  # a line of `write_edgelist`
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # as NumPy 2 prints one
-# Where Gephi drew a node. A layout is made from all edges, so as features these would give the held-out ones away.
-_DRAWING = {"x", "y", "z", "size", "r", "g", "b"}
+# Where Gephi or Pajek drew a node. A drawing is made from all edges, so it would give the held-out ones away.
+_DRAWING = {"x", "y", "z", "size", "shape", "r", "g", "b"}
 
 
 class Network(NamedTuple):
@@ -25,12 +26,23 @@ def is_networkx(item: Any) -> bool:
     return hasattr(item, "is_multigraph") and hasattr(item, "adj")
 
 
+def format_of(path: Path) -> str | None:
+    """The usual ending of a file's format, if it is GraphML, GML, GEXF or Pajek's."""
+    if (suffix := plain_suffix(path)) in (".graphml", ".gml", ".gexf"):
+        return suffix
+    with open_bytes(path) as file:
+        top = file.read(1024)
+    return next((suffix for suffix, start in _STARTS.items() if re.match(start, top, re.DOTALL | re.IGNORECASE)), None)
+
+
 def tables_of(network: Any, name: str, *, both_ways: bool) -> Network:
     """With `both_ways`, an edge without direction becomes two arcs."""
     edges = list((network.to_directed(as_view=True) if both_ways else network).edges(data=True))
     if not edges:
         raise UserError(f"{name} has no edges.")
-    nodes = [{"id": node} | _usable(attributes, {"id"}) for node, attributes in network.nodes(data=True)]
+    of_nodes, of_edges = (network.graph.get(f"{kind}_default", {}) for kind in ("node", "edge"))  # GraphML's
+    edges = [(source, target, of_edges | attributes) for source, target, attributes in edges]
+    nodes = [{"id": node} | _usable(of_nodes | attributes, {"id"}) for node, attributes in network.nodes(data=True)]
     lone = [node for node, degree in network.degree if not degree]
     described = Frame.of_records(f"the nodes of {name}", nodes) if any(len(node) > 1 for node in nodes) else None
     return Network(_edge_frame(name, edges).with_lone_nodes(lone), described)
@@ -47,24 +59,23 @@ def _edge_frame(name: str, edges: list[tuple[Any, Any, dict[str, Any]]]) -> Fram
 
 
 def _usable(attributes: dict[str, Any], taken: set[str]) -> dict[str, Any]:
-    left_out = taken | _DRAWING if {"x", "y", "size"} <= attributes.keys() else taken
+    drawn = {"x", "y"} <= attributes.keys() and attributes.keys() & {"size", "shape"}
+    left_out = taken | _DRAWING if drawn else taken
     return {key: value for key, value in attributes.items() if key not in left_out and not isinstance(value, dict)}
 
 
-def read_network(path: Path) -> Any:
-    """GraphML, GML or GEXF."""
+def read_network(path: Path, suffix: str) -> Any:
+    """`suffix` is its `format_of`."""
     import networkx
 
-    suffix = plain_suffix(path)
+    readers = {".graphml": networkx.read_graphml, ".gexf": networkx.read_gexf, ".net": networkx.read_pajek}
+    ending = {".gml": "]", ".net": ""}.get(suffix, f"</{suffix[1:]}>")
+    if ending.encode() not in last_bytes(path):
+        raise UserError(f"{path} is truncated, or is no {suffix} file.")
     with open_bytes(path) as file:
-        file.seek(0, 2)
-        file.seek(max(0, file.tell() - 4096))
-        if (b"]" if suffix == ".gml" else f"</{suffix[1:]}>".encode()) not in file.read():
-            raise UserError(f"{path} is truncated, or is no {suffix} file.")
-        file.seek(0)
         try:
-            if suffix != ".gml":
-                return networkx.read_graphml(file) if suffix == ".graphml" else networkx.read_gexf(file)
+            if suffix in readers:
+                return readers[suffix](file)
             # Many published files repeat an edge, which NetworkX refuses unless the file says that it may.
             text = re.sub(
                 r"\bgraph\s*\[(?!\s*multigraph)", "graph [ multigraph 1 ", file.read().decode("utf-8-sig"), count=1

@@ -19,7 +19,7 @@ from hpc_gnn.graph.node_arrays import per_node
 from hpc_gnn.graph.numbering import Mention
 from hpc_gnn.graph.reading import Reading, with_columns
 from hpc_gnn.graph.report import reported
-from hpc_gnn.graph.row_roles import find_split_column
+from hpc_gnn.graph.row_roles import is_link, split_columns
 from hpc_gnn.graph.scaling import with_encoding
 from hpc_gnn.graph.sides import TYPE_WORDS
 from hpc_gnn.graph.source import Source
@@ -29,7 +29,11 @@ from hpc_gnn.graph.tables import Table, names_among
 from hpc_gnn.words import counted, listed
 
 OPTIONS = ("features", "node_table", "target_table")  # of `Source`, that can be such a table
-_MASKS = {TRAIN: ["trainmask"], VALID: ["valmask", "validmask"], TEST: ["testmask"]}
+_MASKS = {
+    TRAIN: ["trainmask", "istrain"],
+    VALID: ["valmask", "validmask", "isval", "isvalid"],
+    TEST: ["testmask", "istest"],
+}
 
 
 class NodeTable:
@@ -50,13 +54,16 @@ class NodeTable:
         told = [getattr(source, name) for name in self._options]
         hints = Hints(1, [*names_among(*told), *earlier.names(*self._options)])
         self.table = table = Table(database, _with_index(getattr(source, option)), hints)
+        if option == "features" and not table.names:
+            raise UserError(f"{table.name} has no ids. As features, JSON is an object with a list for each node's id.")
         table.keep(option)
         self.ignored = [column for name in source.ignore_columns or () if (column := table.lookup(name)) is not None]
         found = {name: self._column(name) for name in self._options}
         self.label, self.split = found.get("label"), found.get("split_column")
         self.masks: dict[int, int] = {}
-        if option == "node_table" and self.split is None:
-            self._find_split()
+        self.other_splits: list[int] = []
+        if option == "node_table":
+            self._find_splits()
         given = found.get("id_column", found.get("target_id_column"))
         self.id = self._id_column(ends, in_graph) if given is None else given
         # A table of items describes the targets, by whichever option it comes.
@@ -70,13 +77,16 @@ class NodeTable:
         told = self.table.column(getattr(self.source, option), option)
         return self.table.recall_anyhow(self._earlier.columns.get(option)) if told is None else told
 
-    def _find_split(self) -> None:
+    def _find_splits(self) -> None:
         """A run of release 0.1 may have been trained with such a column as a feature. Then it stays one."""
-        features = {recipe["name"] for recipe in self._recipes or ()}
-        free = [c for c in self.table.usable([self.label, *self.ignored]) if self.table.title(c) not in features]
-        self.split = find_split_column(self.table, free)
-        masks = {role: named(self.table.names, names) for role, names in _MASKS.items()}
-        self.masks = {role: column for role, column in masks.items() if column is not None and column in free}
+        table, features = self.table, {recipe["name"] for recipe in self._recipes or ()}
+        free = [c for c in table.usable([self.label, self.split, *self.ignored]) if table.title(c) not in features]
+        self.other_splits = split_columns(table, free)
+        if self.split is None and self.other_splits:
+            self.split = self.other_splits.pop(0)
+        masks = {role: named(table.names, names) for role, names in _MASKS.items()}
+        if masks[TRAIN] is not None:  # without it, `is_valid` and `is_test` mean something else
+            self.masks = {role: column for role, column in masks.items() if column is not None and column in free}
 
     def _id_column(self, ends: list[str], in_graph: Callable[[], str]) -> int:
         table = self.table
@@ -119,8 +129,11 @@ class NodeTable:
         read = f"Read {counted(len(of_rows), 'row')} of {table.name}, with ids from {table.title(self.id)}."
         notes = [*table.notes(), read]
         if recipes is None:
-            taken = [self.id, self.label, self.split, *self.masks.values(), *self.ignored, self._row_numbers()]
-            recipes, left_out = attributes.fit(table.usable(taken))
+            splits = [self.split, *self.other_splits, *self.masks.values()]
+            recipes, left_out = attributes.fit(
+                table.usable([self.id, self.label, *splits, *self.ignored, self._row_numbers()])
+            )
+            left_out["for holding another split"] = [table.title(column) for column in self.other_splits]
             left_out["as asked"] = [table.title(column) for column in self.ignored]
             notes += [f"Left out {listed(names)}, {why}." for why, names in left_out.items() if names]
         for kind in dict.fromkeys(recipe["kind"] for recipe in recipes):
@@ -139,7 +152,7 @@ class NodeTable:
             graph = replace(graph, roles=per_node(self._roles(attributes), nodes, graph.nodes, UNUSED))
             notes.append(f"Took the split from {listed([table.title(column) for column in columns])}.")
         places = {
-            option: table.place(column, told=getattr(self.source, option) is not None)
+            option: table.place(column, getattr(self.source, option))
             for option, column in zip(self._options, (self.id, self.label, self.split))
             if column is not None
         }
@@ -159,15 +172,26 @@ class NodeTable:
         if labels.values.ndim == 1:
             labelled = labels.values != UNLABELLED
             pairs = np.unique(np.stack([nodes[labelled], labels.values[labelled]]), axis=1)
-            if (np.diff(pairs[0]) == 0).any():
+            several = np.unique(pairs[0, 1:][np.diff(pairs[0]) == 0])
+            if (
+                0 < len(several) < 0.01 * len(np.unique(pairs[0]))
+                and np.array_equal(nodes, of_rows)
+                and not rules.known
+            ):
+                raise UserError(
+                    f"{name} has two labels for {counted(len(several), 'node')}, first in data row "
+                    f"{np.flatnonzero(of_rows == several[0])[-1] + 1}, and one for all others. Remove the wrong rows, "
+                    "or write each node's labels as a list, such as ['a', 'b']."
+                )
+            if len(several):
                 return several_labels(nodes, labels, count, rules.known)
             nodes, labels = pairs[0], labels._replace(values=pairs[1].astype(np.int32))
         return labels._replace(values=per_node(labels.values, nodes, count, UNLABELLED))
 
     def _roles(self, attributes: Attributes) -> np.ndarray:
         if self.split is None:
-            chosen = [np.isin(np.char.lower(attributes.texts(c)), ("1", "1.0", "true")) for c in self.masks.values()]
-            return np.select(chosen, list(self.masks), UNUSED).astype(np.int8)
+            chosen = [attributes.fetch(f"coalesce({is_link(self.table, c)}, false)") for c in self.masks.values()]
+            return np.select(chosen, list(self.masks), UNUSED if TEST in self.masks else TEST).astype(np.int8)
         try:
             return checked_roles(attributes.texts(self.split), f"{self.table.title(self.split)} of {self.table.name}")
         except UserError as error:

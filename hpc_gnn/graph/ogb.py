@@ -123,7 +123,8 @@ def _text_table(path: Path, name: str, dtype: Any) -> np.ndarray:
     with open_bytes(path) as file, warnings.catch_warnings(action="ignore"):  # it warns of empty rows
         try:
             text = io.TextIOWrapper(file, "utf-8-sig")
-            return np.loadtxt(text, dtype, delimiter=",", converters=converters, ndmin=2, quotechar='"')
+            rows = text if converters else filter(str.strip, text)
+            return np.loadtxt(rows, dtype, delimiter=",", converters=converters, ndmin=2, quotechar='"')
         except ValueError as error:
             raise UserError(f"{path} is not a table of numbers with commas between them: {error}") from None
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from hpc_gnn.graph.graph import Graph
-from hpc_gnn.graph.source import Source
+from hpc_gnn.graph.source import Source, is_path
 
 # The options that carry over as they are. Columns carry over too, but only to tables that have them.
-_CARRIED = ("directed", "two_sided", "time_format", "negative_entries", "unlabelled")
+_CARRIED = ("directed", "two_sided", "time_format", "layout", "negative_entries", "unlabelled")
 # What release 0.1 did, before these options were there.
 RELEASE_OPTIONS = {"negative_entries": "keep", "unlabelled": ["-1"]}
 
@@ -19,7 +19,7 @@ class Place(NamedTuple):
     name: str  # "" without a header
     position: int  # from 0; -1 if it is not known
     width: int  # of that table
-    told: bool  # whether an option named it
+    told: str  # how an option gave it: "name" or "position"; else ""
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Reading:
     columns: dict[str, Place] = field(default_factory=dict)  # by the option that would name each
     ignored: tuple[str, ...] = ()  # the edge table's columns that were held back
     options: dict[str, Any] = field(default_factory=dict)
+    unquestioned: bool = False  # release 0.1 gave no meaning to an edge table's other columns, and doubted none
     encoding: str | None = None  # these two are a trained model's
     classes: tuple[str, ...] = ()
 
@@ -35,16 +36,24 @@ class Reading:
 
     def fill(self, source: Source) -> Source:
         """The source, with these options for those that it leaves open."""
-        return replace(source, **{name: value for name, value in self.options.items() if getattr(source, name) is None})
+        left_open = {name: value for name, value in self.options.items() if getattr(source, name) is None}
+        if not is_path(source.graph):
+            left_open.pop("layout", None)  # that was a file's
+        return replace(source, **left_open)
 
     def to_json(self) -> dict[str, Any]:
         columns = {option: list(place) for option, place in self.columns.items()}
-        return {"columns": columns, "ignored": list(self.ignored), "options": self.options}
+        return {
+            "columns": columns,
+            "ignored": list(self.ignored),
+            "options": self.options,
+            "unquestioned": self.unquestioned,
+        }
 
     @staticmethod
     def from_json(record: dict[str, Any]) -> Reading:
         columns = {option: Place(*place) for option, place in record["columns"].items()}
-        return Reading(columns, tuple(record["ignored"]), record["options"])
+        return Reading(columns, tuple(record["ignored"]), record["options"], record["unquestioned"])
 
     @staticmethod
     def of_report(report: dict[str, Any] | None) -> Reading:
@@ -65,7 +74,7 @@ def _from_notes(notes: list[str]) -> Reading:
     for role, title in titles.items():
         numbered = re.fullmatch(r"column (\d+)", title)
         name, position = ("", int(numbered[1]) - 1) if numbered else (title, -1)
-        columns[f"{role}_column"] = Place(name, position, len(titles) + len(left_out), False)
+        columns[f"{role}_column"] = Place(name, position, len(titles) + len(left_out), "")
     return Reading(columns, tuple(left_out))
 
 

@@ -1,35 +1,26 @@
 """What an edge table says of each row besides its nodes: whether it is a link at all, and its role in a split."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph import sql
 from hpc_gnn.graph.columns import SPLITS, plain
+from hpc_gnn.graph.kinds import words_of
 from hpc_gnn.graph.labels import ROLE_NAMES
 from hpc_gnn.graph.tables import Table
 
 _YES, _NO = ("true", "yes", "y", "t", "positive", "pos", "+"), ("false", "no", "n", "f", "negative", "neg", "-")
 _SURELY_LINKS = ("isedge", "islink", "hasedge", "haslink", "exists", "edgeexists", "linkexists", "connected", "linked")
-# Their 0 may mean that there is no link, or may be the class of an edge.
-_PERHAPS_LINKS = {
-    *(
-        "label",
-        "labels",
-        "edgelabel",
-        "y",
-        "class",
-        "target",
-        "truth",
-        "groundtruth",
-        "link",
-        "edge",
-        "value",
-        "weight",
-    ),
-    *("interaction", "interacts", "positive", "ispositive", "click", "clicked", "like", "liked", "active", "binds"),
-}
-_PERHAPS_SIGNED = ("sign", "rating", "trust", "vote", "polarity", "sentiment", "linksentiment")
+# Under a name with one of these words, 0 may mean that there is no link, or may be the class of an edge.
+_FLAG_WORDS = set(
+    str.split("""
+    label labels y class target truth true link linked edge exists connected friend value weight outcome interaction
+    interacts positive click clicked like liked active binds
+    """)
+)
+_SIGN_WORDS = {"sign", "rating", "trust", "vote", "polarity", "sentiment"}
+_NOTHING = {"na", "n/a", "nan", "null", "none", "\\n"}
 
 
 def is_link(table: Table, column: int) -> str:
@@ -42,13 +33,10 @@ def is_link(table: Table, column: int) -> str:
 def find_link_column(table: Table, free: Sequence[int]) -> int | None:
     """The free column whose name says that it tells links from other pairs. One that only may do so is an error."""
     for column in free:
-        if plain(table.title(column)) in _SURELY_LINKS:
+        if plain(table.title(column)) in _SURELY_LINKS and _looks_like_flags(table, column):
             return column
-    for column in free if table.names else sorted({*free[:1], *free[-1:]}):
-        name = plain(table.title(column)) if table.names else None
-        may_flag = name is None or name in _PERHAPS_LINKS or name in _PERHAPS_SIGNED
-        may_sign = name in _PERHAPS_SIGNED or (name is None and column == free[0])
-        if (may_flag and _holds_flags(table, column)) or (may_sign and _has_negatives(table, column)):
+    for column in _with_unlinked_rows(table, free):
+        if table.has_row(is_link(table, column)):
             handle = table.handle(column)
             raise UserError(
                 f"{table.name} has rows whose {table.title(column)} is 0, false or negative. If those pairs are not "
@@ -59,37 +47,46 @@ def find_link_column(table: Table, free: Sequence[int]) -> int | None:
 
 def held_out_link_column(table: Table, free: Sequence[int]) -> int | None:
     """A file of held-out pairs often has the unconnected ones too. There, a column of 0 and 1 needs no question."""
-    for column in free if table.names else free[-1:]:
-        name = plain(table.title(column))
-        if (not table.names or name in _PERHAPS_LINKS or name in _SURELY_LINKS) and _holds_flags(table, column):
-            return column
-    return None
+    return next(_with_unlinked_rows(table, free), None)
 
 
-def _holds_flags(table: Table, column: int) -> bool:
-    """Whether it has both of 0 and 1, or the like. The rows may be sorted, so that the top shows only one."""
-    cells = {re.sub(r"[.,]0+(e\+00)?$", "", cell.lower()) for cell in table.sample_of(column)}
-    if not cells or not cells <= {"0", "1", "-1", "+1", *_YES, *_NO}:
-        return False
-    link = is_link(table, column)
-    return all(table.has_row(rule) for rule in (link, f"NOT ({link})"))
+def _with_unlinked_rows(table: Table, free: Sequence[int]) -> Iterator[int]:
+    """The columns of flags or signs in which some row says no. The rows may be sorted, so the top does not tell."""
+    for column in free if table.names else sorted({*free[:1], *free[-1:]}):
+        words = set(words_of(table.title(column)))
+        if (not table.names or words & (_FLAG_WORDS | _SIGN_WORDS)) and _looks_like_flags(table, column):
+            found = table.has_row(f"NOT ({is_link(table, column)})")
+        elif table.names:
+            found = bool(words & _SIGN_WORDS) and table.has_row(f"{sql.number(f'c{column}', table.decimal_mark)} < 0")
+        else:
+            found = column == free[0] and _has_negative_marks(table, column)
+        if found:
+            yield column
 
 
-def _has_negatives(table: Table, column: int) -> bool:
+def _looks_like_flags(table: Table, column: int) -> bool:
+    cells = {re.sub(r"[.,]0+(e\+00)?$", "", cell.lower()) for cell in table.sample_of(column)} - _NOTHING
+    return bool(cells) and cells <= {"0", "1", "-1", "+1", *_YES, *_NO}
+
+
+def _has_negative_marks(table: Table, column: int) -> bool:
+    """Whether its top has whole and half marks only, some of them below 0."""
     (cells,) = table.first_cells([column])
-    return any(re.fullmatch(r"-\d+([.,]\d+)?", cell) for cell in cells) and all(
-        re.fullmatch(r"([-+]?\d+([.,][05]0*)?)?", cell) for cell in cells
-    )
+    are_marks = all(re.fullmatch(r"([-+]?\d+([.,][05]0*)?)?", cell) for cell in cells)
+    return are_marks and any(cell.startswith("-") for cell in cells)
 
 
-def find_split_column(table: Table, free: Sequence[int]) -> int | None:
-    """One called `split`, or one with a like name that holds train, valid and test."""
-    for column in free:
-        name = plain(table.title(column))
-        words = {cell.lower() for cell in table.sample_of(column)}
-        if name == "split" or (name in SPLITS and words and words <= ROLE_NAMES.keys()):
-            return column
-    return None
+def split_columns(table: Table, free: Sequence[int]) -> list[int]:
+    """One called `split`, and then any that hold only words such as train and test."""
+    named_so = [column for column in free if plain(table.title(column)) == "split"]
+    return named_so + [column for column in free if column not in named_so and _holds_roles(table, column)]
+
+
+def _holds_roles(table: Table, column: int) -> bool:
+    """`train` alone may be a way to travel, unless the column's name says otherwise."""
+    words = {cell.lower() for cell in table.sample_of(column)} - _NOTHING
+    named_so = bool(set(words_of(table.title(column))) & set(SPLITS))
+    return bool(words) and words <= ROLE_NAMES.keys() and (named_so or len(words) > 1)
 
 
 def role(column: int) -> str:

@@ -89,7 +89,8 @@ class JsonScan(TypedScan):
     def __init__(self, database: Any, files: list[Path]) -> None:
         self._options = f"compression = '{'gzip' if is_gzip(files[0]) else 'uncompressed'}', hive_partitioning = false"
         found = database.sql(
-            f"FROM read_json({_paths(files)}, {self._options}, records = true, map_inference_threshold = -1)"
+            f"FROM read_json({_paths(files)}, {self._options}, records = true, map_inference_threshold = -1, "
+            "sample_size = -1, maximum_sample_files = -1)"  # a key may first occur in any record
         )
         kinds = ("VARCHAR[]" if str(kind).endswith("]") else "VARCHAR" for kind in found.types)
         self._columns = ", ".join(f"{literal(name)}: '{kind}'" for name, kind in zip(found.columns, kinds))

@@ -1,5 +1,6 @@
 """Whether an edge table's sources and targets are two kinds of node, so that source 1 is not target 1."""
 
+import re
 from collections.abc import Sequence
 
 from hpc_gnn.errors import UserError
@@ -35,6 +36,8 @@ def choose_sides(
     if told is not None:
         return told, []
     kinds = kinds_of(*names) if table.names else Kinds.ONE
+    if (remarked := _remarked_names(table, ends)) and kinds_of(*remarked) is Kinds.TWO:
+        names, kinds = remarked, Kinds.TWO
     if kinds is Kinds.ONE:
         return False, []
     both = " and ".join(names)
@@ -55,6 +58,13 @@ def choose_sides(
     return True, [f"{both} are different kinds of node, so the graph is two-sided. --no-two-sided makes them one."]
 
 
+def _remarked_names(table: Table, ends: Ends) -> list[str]:
+    """SNAP and NumPy write the header as the last comment above the rows."""
+    last = table.scan.remarks.rstrip().rpartition("\n")[2].lstrip("#% ")
+    names = re.split(r"\s*[,;|\t]\s*" if re.search(r"[,;|\t]", last) else r"\s+", last)
+    return [names[column] for column in ends] if not table.names and len(names) == table.scan.width else []
+
+
 def _shared_id(table: Table, column: int, other: Table, other_column: int) -> str | None:
     both = f"SELECT c{column} AS id FROM {table.rows} INTERSECT SELECT c{other_column} FROM {other.rows}"
     query = f"SELECT min(id) FROM ({both})"
@@ -67,8 +77,8 @@ def _type_column(table: Table, end: int, side: int, free: Sequence[int]) -> int 
     for column in free:
         name = table.title(column)
         words = set(words_of(name))
-        if words & TYPE_WORDS:
-            rest = words - TYPE_WORDS - {"node", "entity"}
+        if words & (type_words := TYPE_WORDS | {"label", "class", "category"}):
+            rest = words - type_words - {"node", "entity"}
             numbered = not rest and plain(name)[-1] == plain(own)[-1:] and plain(name)[-1].isdecimal()
             if numbered or (rest and rest <= {*words_of(own), *_SIDE_WORDS[side]}):
                 return column

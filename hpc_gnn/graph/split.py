@@ -21,10 +21,12 @@ class Split:
     negatives: dict[str, np.ndarray] = field(default_factory=dict)
     positives: dict[str, np.ndarray] = field(default_factory=dict)
     reverses_held_out: bool = False  # whether arcs were held out together with their reverses
+    # Keys of what a run's ancestors by --init-from trained on, and it did not. They stay out of any later test.
+    ancestors: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
 
     def write(self, path: Path) -> None:
         with create_hdf5(path, "split") as file:
-            file["roles"] = self.roles
+            file["roles"], file["ancestors"] = self.roles, self.ancestors
             file.attrs["reverses_held_out"] = self.reverses_held_out
             file.create_group("negatives").update(self.negatives)
             file.create_group("positives").update(self.positives)
@@ -35,7 +37,8 @@ class Split:
             negatives, positives = (
                 {name: pool[:] for name, pool in file[kind].items()} for kind in ("negatives", "positives")
             )
-            return Split(file["roles"][:], negatives, positives, _reverses_held_out(file))
+            ancestors = file["ancestors"][:] if "ancestors" in file else np.empty(0, np.uint64)
+            return Split(file["roles"][:], negatives, positives, _reverses_held_out(file), ancestors)
 
 
 def reverses_held_out(path: Path) -> bool:

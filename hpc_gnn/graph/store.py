@@ -13,7 +13,7 @@ from hpc_gnn.graph.features import are_counts, dense_chunks
 from hpc_gnn.graph.graph import AS_GIVEN, GivenSplit, Graph, Outline, fingerprint
 from hpc_gnn.graph.ids import NodeIds
 from hpc_gnn.graph.validate import validated
-from hpc_gnn.hdf5 import READ_ERRORS, create_hdf5, open_hdf5, verify
+from hpc_gnn.hdf5 import READ_ERRORS, create_hdf5, fixed_text, open_hdf5, verify
 
 _ARRAYS = ("labels", "roles", "edge_features", "weights", "times", "sides")
 _POOLS = ("positives", "negatives")
@@ -25,11 +25,13 @@ def write_graph(graph: Graph, path: Path) -> None:
     with create_hdf5(path, "graph") as file:
         file.attrs.update(nodes=graph.nodes, directed=graph.directed)
         file["edges"] = graph.edges
-        for name in (*_ARRAYS, "encoding"):
+        for name in _ARRAYS:
             if getattr(graph, name) is not None:
                 file[name] = getattr(graph, name)
+        if graph.encoding is not None:
+            file["encoding"] = fixed_text(graph.encoding)
         if graph.report is not None:
-            file["report"] = json.dumps(graph.report)
+            file["report"] = fixed_text(json.dumps(graph.report))
         if graph.ids is not None:
             graph.ids.write(file)
         if graph.given is not None:
@@ -37,7 +39,7 @@ def write_graph(graph: Graph, path: Path) -> None:
             for kind in _POOLS:
                 file["given"].create_group(kind).update(getattr(graph.given, kind))
         if graph.classes is not None:
-            file.create_dataset("classes", data=graph.classes.tolist(), dtype=h5py.string_dtype())
+            file["classes"] = fixed_text(graph.classes.tolist())
         if sparse.issparse(features):
             group = file.create_group("features")
             group.attrs.update(width=features.shape[1], counts=are_counts(features))

@@ -43,6 +43,7 @@ class Table:
         self.scan = _scan(database, item, hints, self.name)
         self.holds_indices = isinstance(item, Frame) and item.indices
         self.lone_nodes = item.lone_nodes if isinstance(item, Frame) else None
+        self._frame_notes = list(item.notes) if isinstance(item, Frame) else []
         if not self.scan.sample:
             raise UserError(f"{self.name} holds no {'pairs of nodes' if hints.id_columns == 2 else 'rows'}.")
         if self.scan.width < hints.id_columns:
@@ -73,7 +74,10 @@ class Table:
 
     def keep(self, name: str) -> None:
         """Read the rows once into a table called `name`, for a caller with many queries."""
-        self.database.execute(f"CREATE TABLE {name} AS FROM {self.rows}")
+        # There is nothing to plan in a copy, and planning takes time by the square of the columns.
+        self.database.execute(
+            f"PRAGMA disable_optimizer; CREATE TABLE {name} AS FROM {self.rows}; PRAGMA enable_optimizer"
+        )
         self.rows = name
 
     def title(self, column: int) -> str:
@@ -83,7 +87,9 @@ class Table:
         """What an option would call a column."""
         return shlex.quote(self.names[column]) if self.names and self.names[column] else str(column + 1)
 
-    def place(self, column: int, *, told: bool) -> Place:
+    def place(self, column: int, option: Column) -> Place:
+        """`option` is what the user called it, if anything."""
+        told = "" if option is None else "name" if names_among(option) else "position"
         return Place(self.names[column] if self.names else "", column, self.scan.width, told)
 
     def recall(self, place: Place | None) -> int | None:
@@ -173,7 +179,7 @@ class Table:
     def notes(self) -> list[str]:
         """What was made of the top of a text file."""
         if not isinstance(self.scan, TextScan):
-            return []
+            return self._frame_notes
         titles, first = self.scan.titles, listed(self.names or self.scan.sample[0], 4)
         notes = (
             [f"Passed over {counted(len(titles), 'title row')} in {self.name}: {listed(titles, 3)}."] if titles else []
@@ -198,6 +204,13 @@ def header_option(source: Source) -> bool | None:
     if source.header not in header:
         raise UserError(f"--header is yes or no, not {source.header!r}.")
     return header[source.header]
+
+
+def is_text(item: Any) -> bool:
+    """Whether it is one file of plain rows."""
+    if not is_path(item) or not Path(item).is_file() or Path(item).suffix.lower() in (*ARRAY_SUFFIXES, *_NOT_TABLES):
+        return False
+    return not is_parquet(Path(item)) and not is_json(Path(item))
 
 
 def _parsed(item: Any, hints: Hints) -> Any:
@@ -228,10 +241,15 @@ def _scan(database: Any, item: Any, hints: Hints, name: str) -> TextScan | Typed
             scan.header = scan.header if hints.id_columns == 1 else None
         return scan
     files = table_files(item)
-    first = next((file for file in files if file.stat().st_size), files[0])
-    if is_parquet(first):
-        return TypedScan(database, files)
-    return JsonScan(database, files) if is_json(first) else TextScan(files, hints)
+    filled = [file for file in files if file.stat().st_size] or files
+    if is_parquet(filled[0]):
+        return TypedScan(database, filled)
+    for folder in {file.parent.name for file in files if file != item}:
+        if folder.lower().startswith(("split=", "label=")):
+            raise UserError(
+                f"{item} has the folder {folder}, but only parts in Parquet take a column from their folders."
+            )
+    return JsonScan(database, filled) if is_json(filled[0]) else TextScan(files, hints)
 
 
 def _array_columns(item: Any, columns: int) -> dict[str, np.ndarray]:

@@ -79,6 +79,13 @@ def lines(path: Path) -> Iterator[str]:
         yield from io.TextIOWrapper(file, "utf-8-sig", "replace")
 
 
+def last_bytes(path: Path) -> bytes:
+    """They show a truncated file without parsing all that comes before."""
+    with open_bytes(path) as file:
+        file.seek(max(0, file.seek(0, io.SEEK_END) - 4096))
+        return file.read()
+
+
 def top_lines(path: Path) -> list[str]:
     """The first lines that are not empty. What is plainly no table is refused here, whatever its size."""
     with open_bytes(path) as file:
@@ -140,6 +147,13 @@ def head(path: Path, dialect: Dialect, start: int = 1, most: int = HEAD_ROWS) ->
         if cells > 400_000 and len(rows) >= 5:
             break
     return rows
+
+
+def counts_rows(cells: list[str]) -> bool:
+    """Whether they are consecutive whole numbers."""
+    return (
+        len(cells) > 2 and cells[0].isdecimal() and all(cell == str(int(cells[0]) + n) for n, cell in enumerate(cells))
+    )
 
 
 def survey(path: Path) -> Survey:

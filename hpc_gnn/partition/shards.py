@@ -16,7 +16,7 @@ from scipy import sparse
 from hpc_gnn.config import View
 from hpc_gnn.graph.features import dense_chunks
 from hpc_gnn.graph.graph import Graph, adjacency, canonical_edges, first_target, offsets
-from hpc_gnn.hdf5 import create_hdf5, open_hdf5
+from hpc_gnn.hdf5 import create_hdf5, fixed_text, open_hdf5
 from hpc_gnn.partition import assign
 from hpc_gnn.partition.lists import EdgeValues, ListWriter
 from hpc_gnn.partition.sparsify import sparsify
@@ -61,7 +61,9 @@ def write_shards(graph: Graph, cut: Cut, path: Path) -> None:
 
     with create_hdf5(path, "shards") as file:
         file.attrs.update(
-            view=cut.view, width=0 if graph.features is None else graph.features.shape[1], directed=graph.directed
+            view=fixed_text(cut.view),
+            width=0 if graph.features is None else graph.features.shape[1],
+            directed=graph.directed,
         )
         file.update({"bounds": bounds, "renumbered": renumbered})
         # Long lists make a node a likely neighbour, so these rows are the ones most worth caching.
@@ -93,7 +95,7 @@ def write_shards(graph: Graph, cut: Cut, path: Path) -> None:
             "kept_share": None if thinned is None else thinned.nnz / max(1, matrix.nnz),
             "parts": parts,
         }
-        file["summary"] = json.dumps(summary)
+        file["summary"] = fixed_text(json.dumps(summary))
 
 
 def read_summary(path: Path) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from torch import Tensor
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.graph import fingerprint
 from hpc_gnn.graph.store import read_rows
-from hpc_gnn.hdf5 import READ_ERRORS, create_hdf5, datasets, open_hdf5, verify
+from hpc_gnn.hdf5 import READ_ERRORS, create_hdf5, datasets, fixed_text, open_hdf5, text_of, verify
 from hpc_gnn.inference.collect import in_original_order
 from hpc_gnn.tasks.task import Task
 
@@ -62,7 +62,7 @@ def save_checkpoint(task: Task, path: Path, checkpoint: Checkpoint, layout: str)
     world = task.job.world
 
     def one_rank_at_a_time() -> Iterator[_Write]:
-        yield lambda file: file.create_dataset("record", data=json.dumps(checkpoint.record))
+        yield lambda file: file.create_dataset("record", data=fixed_text(json.dumps(checkpoint.record)))
         own = {name: value.detach().cpu().numpy() for name, value in checkpoint.own.items()}
         for rank, layouts in enumerate(world.gather_all({name: (a.shape, a.dtype) for name, a in own.items()})):
             arrays = {}
@@ -73,7 +73,7 @@ def save_checkpoint(task: Task, path: Path, checkpoint: Checkpoint, layout: str)
                 yield lambda file, arrays=arrays: file.update(arrays)  # type: ignore[misc]
 
     shared = prefixed("shared", checkpoint.shared)
-    attributes = {"layout": layout, "assignment": _assignment(task)}
+    attributes = {"layout": fixed_text(layout), "assignment": fixed_text(_assignment(task))}
     _save(task, path, "checkpoint", attributes, shared, checkpoint.nodes, one_rank_at_a_time())
 
 
@@ -81,7 +81,8 @@ def load_checkpoint(task: Task, path: Path, layout: str) -> Checkpoint:
     task.job.world.on_root(lambda: verify(path, "checkpoint"), patient=True)
     assignment = _assignment(task)
     with task.job.world.together(), _reading(path, "checkpoint") as file:
-        same_cut = file.attrs["layout"] == layout and file.attrs.get("assignment", assignment) == assignment
+        stored = text_of(file.attrs["layout"]), text_of(file.attrs.get("assignment", assignment))
+        same_cut = stored == (layout, assignment)
         own = file.get(f"ranks/{task.job.world.rank}") if same_cut else None
         nodes = {
             name: torch.from_numpy(read_rows(path, "checkpoint", f"nodes/{name}", task.items.original))

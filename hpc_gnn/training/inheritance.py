@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hpc_gnn.graph.features import dense_chunks
 from hpc_gnn.graph.graph import Graph, contains, pair_keys
 from hpc_gnn.graph.ids import UNKNOWN, match_nodes
 from hpc_gnn.graph.split import TRAIN, UNUSED
+from hpc_gnn.training.ancestry import row_keys
 
 _COMPARED_NODES = 2000
 _BEYOND_CHANCE = 4.0  # standard errors
@@ -17,7 +17,7 @@ _BEYOND_CHANCE = 4.0  # standard errors
 def node_roles(graph: Graph, old: Graph, old_roles: np.ndarray) -> np.ndarray:
     """A node is known again by its id, and by a row of features that no other node has."""
     by_id, roles = match_nodes(graph, old), np.append(old_roles, np.int8(UNUSED))
-    if not _ids_mean_the_same(graph, old, by_id):
+    if not ids_mean_the_same(graph, old, by_id):
         by_id[:] = UNKNOWN
     return _merged(roles[by_id], roles[_match_rows(graph, old)])
 
@@ -40,7 +40,7 @@ def _merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.where((second == TRAIN) | (first == UNUSED), second, first).astype(np.int8)
 
 
-def _ids_mean_the_same(graph: Graph, old: Graph, nodes: np.ndarray) -> bool:
+def ids_mean_the_same(graph: Graph, old: Graph, nodes: np.ndarray) -> bool:
     """Any two graphs that number their nodes from 0 share ids. Those count unless nothing else agrees with them."""
     if graph.features is None or graph.ids is not None:
         return True
@@ -79,12 +79,6 @@ def _match_rows(graph: Graph, old: Graph) -> np.ndarray:
 
 
 def _lone_rows(features: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A hash of each row that occurs once, and its node. It is a sum of the values' bits times a factor per column."""
-    factors = np.random.default_rng(0).integers(2**64, size=features.shape[1], dtype=np.uint64)
-    if sparse.issparse(features):
-        terms = features.data.astype(np.float32).view(np.uint32) * factors[features.indices]
-        keys = np.diff(np.concatenate([np.zeros(1, np.uint64), terms.cumsum()])[features.indptr])
-    else:
-        keys = np.concatenate([chunk.view(np.uint32) @ factors for _, chunk in dense_chunks(features)])
-    keys, nodes, counts = np.unique(keys, return_index=True, return_counts=True)
+    """The key of each row that occurs once, and its node."""
+    keys, nodes, counts = np.unique(row_keys(features), return_index=True, return_counts=True)
     return keys[counts == 1], nodes[counts == 1]

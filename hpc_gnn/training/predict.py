@@ -14,11 +14,10 @@ from torch import Tensor
 from hpc_gnn import overwriting
 from hpc_gnn.comm.world import World
 from hpc_gnn.errors import UserError
-from hpc_gnn.graph.folders import files_below
 from hpc_gnn.graph.formulas import mark_for
 from hpc_gnn.graph.id_tables import read_id_table
 from hpc_gnn.graph.ids import NodeIds, read_ids
-from hpc_gnn.graph.load import input_files
+from hpc_gnn.graph.load import inputs_of
 from hpc_gnn.graph.source import Source, flag, is_path, name_of
 from hpc_gnn.graph.split import HELD_OUT
 from hpc_gnn.graph.store import read_edges
@@ -146,8 +145,8 @@ class Request:
         ]:
             if broken:
                 raise UserError(message)
-        inputs = [*run.run.inputs(), *(file for table in tables for file in files_below(table))]
-        overwriting.check_file(out, overwriting.PREDICTIONS, inputs + (input_files(run.other) if run.other else []))
+        inputs = [given for source in (*map(Source, tables), run.other) if source for given in inputs_of(source)]
+        overwriting.check_file(out, overwriting.PREDICTIONS, [*run.run.inputs(), *inputs])
         for item in [*tables, *(run.other.files() if run.other else [])]:
             if not item.exists():
                 raise UserError(f"{item} does not exist.")

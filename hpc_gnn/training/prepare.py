@@ -22,13 +22,14 @@ from hpc_gnn.graph.source import Source
 from hpc_gnn.graph.split import TRAIN, Split
 from hpc_gnn.graph.store import content_key, read_graph, read_outline, write_graph
 from hpc_gnn.hdf5 import create_hdf5
+from hpc_gnn.overwriting import Input
 from hpc_gnn.partition.cache import Cache, cut_for
 from hpc_gnn.partition.shards import Cut, read_summary
 from hpc_gnn.tasks.graph import GraphTask
 from hpc_gnn.tasks.link import LinkTask
 from hpc_gnn.tasks.node import NodeTask
 from hpc_gnn.tasks.task import Prepared
-from hpc_gnn.training import inheritance, memory
+from hpc_gnn.training import ancestry, inheritance, memory
 from hpc_gnn.training.fitting import check_inputs, differences, with_classes
 from hpc_gnn.training.prepare_graphs import GraphsPreparation
 from hpc_gnn.training.run import Run
@@ -58,6 +59,7 @@ class Preparation:
         else:
             self.graph = load_graph(source, self._cache.folder, reading)
             self.key = content_key(self.graph)
+        self.imported_from = [Input(*given) for given in (self.graph.report or {}).get("imported_from", ())]
         self.reading = Reading.of_report(self.graph.report)
         if self.graph.directed and options.model == "pinsage":
             raise UserError("--model pinsage walks edges in both directions, so it cannot be --directed.")
@@ -95,7 +97,7 @@ class Preparation:
             self._fit(labels=True)
         cut = cut_for(self._options, parts, self._options.view, training=True)
         counts = are_counts(self.graph.features) if self._outline is None else self._outline.counts
-        return self._prepared(split or self._split(), cut, counts, held_out=True, training=True)
+        return self._prepared(split or self._split(training=True), cut, counts, held_out=True, training=True)
 
     def for_inference(self, parts: int, *, held_out: bool, scored: bool, view: View = "owners") -> Prepared:
         """The shards lack the `held_out` edges. Unless the model is to be `scored`, another graph needs no labels."""
@@ -105,7 +107,7 @@ class Preparation:
             self._drop_new_weights()
         if self._source is not None and held_out and not scored:
             raise UserError("--edges train is for the run's own graph. Leave it out with --graph.")
-        split = self._split() if self._source is not None and scored else self._earlier.split
+        split = self._split(training=False) if self._source is not None and scored else self._earlier.split
         cut = cut_for(self._options, parts, view, training=False)
         return replace(self._prepared(split, cut, self._outline.counts, held_out, False), outline=self._outline)
 
@@ -154,7 +156,7 @@ class Preparation:
         if self._source is None:
             stored = self._earlier.graph  # type: ignore[union-attr]
         else:
-            stored = cache.file("graph", self.key, lambda path: write_graph(graph, path))
+            stored = cache.file("graph", (self.key, graph.report), lambda path: write_graph(graph, path))
         return Prepared(stored, split, shards, read_outline(stored), summary, asdict(size), self._matches())
 
     def _matches(self) -> Path | None:
@@ -168,18 +170,30 @@ class Preparation:
 
         return self._cache.file("matches", (self.key, self._earlier.marker()["key"]), write)
 
-    def _split(self) -> Path:
-        kind, inherited = TASKS[self._task], self._inherited()
-        key = self._task, self.key, kind.split_settings(self._options), fingerprint(inherited)
-        return self._cache.file("split", key, lambda path: kind.split(self.graph, self._options, inherited).write(path))
+    def _split(self, *, training: bool) -> Path:
+        kind, earlier = TASKS[self._task], self._earlier
+        old = None if earlier is None else Split.read(earlier.split)
+        lineage = earlier and old and fingerprint(earlier.marker()["key"], old.roles, old.ancestors, training)
 
-    def _inherited(self) -> np.ndarray | None:
-        if self._earlier is None:
-            return None
-        roles = Split.read(self._earlier.split).roles
-        if self._task == "node":
-            return inheritance.node_roles(self.graph, self._old, roles)
-        return inheritance.edge_roles(self.graph, self._old, roles, with_reverses=self._options.split != "time")
+        def write(path: Path) -> None:
+            split = kind.split(self.graph, self._options) if old is None else self._inheriting(old, training)
+            split.write(path)
+
+        return self._cache.file("split", (self._task, self.key, kind.split_settings(self._options), lineage), write)
+
+    def _inheriting(self, old: Split, training: bool) -> Split:
+        graph, of_nodes = self.graph, self._task == "node"
+        if of_nodes:
+            roles = inheritance.node_roles(graph, self._old, old.roles)
+        else:
+            roles = inheritance.edge_roles(graph, self._old, old.roles, with_reverses=self._options.split != "time")
+        if not training and not len(old.ancestors):
+            return TASKS[self._task].split(graph, self._options, roles)
+        keys, old_keys = map(ancestry.node_keys if of_nodes else ancestry.edge_keys, (graph, self._old))
+        if of_nodes and not inheritance.ids_mean_the_same(graph, self._old, match_nodes(graph, self._old)):
+            old_keys = old_keys[1:]
+        split = TASKS[self._task].split(graph, self._options, ancestry.with_ancestors(roles, keys, old))
+        return ancestry.handed_down(split, keys, old, old_keys)
 
 
 def preparation(

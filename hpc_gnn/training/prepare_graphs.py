@@ -11,14 +11,16 @@ import numpy as np
 from hpc_gnn.config import Options
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.collection import KIND, Collection
+from hpc_gnn.graph.graph import fingerprint
 from hpc_gnn.graph.reading import Reading
 from hpc_gnn.graph.small_graphs import load_collection
 from hpc_gnn.graph.source import Source
-from hpc_gnn.graph.split import UNUSED, Split
+from hpc_gnn.graph.split import TRAIN, UNUSED, Split
+from hpc_gnn.overwriting import Input
 from hpc_gnn.partition.cache import Cache
 from hpc_gnn.tasks.graph import GraphTask
 from hpc_gnn.tasks.task import Prepared
-from hpc_gnn.training import memory
+from hpc_gnn.training import ancestry, memory
 from hpc_gnn.training.fitting import check_widths, differences, with_classes
 from hpc_gnn.training.run import Run
 
@@ -27,6 +29,7 @@ class GraphsPreparation:
     """As `Preparation` is for one large graph."""
 
     notes: Sequence[str] = ()
+    imported_from: Sequence[Input] = ()
 
     def __init__(
         self, source: Source | None, options: Options, earlier: Run | None, hosts: Sequence[memory.Host]
@@ -62,22 +65,30 @@ class GraphsPreparation:
         return self._prepared(parts, None if scored and self.difference() else self._earlier.split, scored=scored)
 
     def _prepared(self, parts: int, split: Path | None, *, scored: bool) -> Prepared:
-        graphs, options, inherited = self._graphs, self._options, None
+        graphs, options = self._graphs, self._options
         outline = (self._old or graphs).outline()
         if self._earlier is not None:
             check_widths(graphs, str(self._source), outline, options)
             graphs = with_classes(graphs, str(self._source), outline) if scored else graphs
-            inherited = None if split else self._inherited(Split.read(self._earlier.split).roles)
         key, size = graphs.key(), memory.Size.of(len(graphs.degrees), len(graphs.lists) // 2, graphs.features)
         memory.check_job("graph", size, options, parts, self._hosts, training=False)
         stored = self._cache.file(KIND, key, graphs.write) if self._source else self._earlier.graph  # type: ignore[union-attr]
-        split = split or self._cache.file(
-            "split", (key, GraphTask.split_settings(options), None if inherited is None else inherited.tobytes()),
-            lambda path: GraphTask.split(graphs, options, inherited).write(path),
-        )  # fmt: skip
-        return Prepared(stored, split, stored, outline, graphs.describe(), asdict(size))
+        return Prepared(stored, split or self._split(graphs), stored, outline, graphs.describe(), asdict(size))
 
-    def _inherited(self, roles: np.ndarray) -> np.ndarray:
-        """Graphs have no ids, so they are known again by their content."""
-        known = dict(zip(self._old.contents(), roles))
-        return np.array([known.get(content, UNUSED) for content in self._graphs.contents()], np.int8)
+    def _split(self, graphs: Collection) -> Path:
+        old = None if self._earlier is None else Split.read(self._earlier.split)
+        lineage = old and fingerprint(self._old.key(), old.roles, old.ancestors)
+
+        def write(path: Path) -> None:
+            (GraphTask.split(graphs, self._options) if old is None else self._inheriting(graphs, old)).write(path)
+
+        return self._cache.file("split", (graphs.key(), GraphTask.split_settings(self._options), lineage), write)
+
+    def _inheriting(self, graphs: Collection, old: Split) -> Split:
+        """Graphs have no ids, so they are known again by their content. Of equal ones, any in training counts."""
+        keys, old_keys = (ancestry.text_keys(own.contents()) for own in (graphs, self._old))
+        training_last = np.argsort(old.roles == TRAIN, stable=True)
+        known = dict(zip(old_keys[training_last].tolist(), old.roles[training_last]))
+        roles = np.array([known.get(key, UNUSED) for key in keys.tolist()], np.int8)
+        split = GraphTask.split(graphs, self._options, ancestry.with_ancestors(roles, keys[None], old))
+        return ancestry.handed_down(split, keys[None], old, old_keys[None])

@@ -13,6 +13,7 @@ from hpc_gnn.files import VERSIONS, check_version, link_or_copy, write_text, wri
 from hpc_gnn.graph.reading import RELEASE_OPTIONS, Reading
 from hpc_gnn.graph.store import read_report
 from hpc_gnn.hdf5 import verify
+from hpc_gnn.overwriting import Input
 from hpc_gnn.run_folder import FILES, FORMAT, MARKER, is_run
 
 
@@ -81,20 +82,20 @@ class Run:
     def read_log(self, name: str) -> list[dict[str, Any]]:
         """Without a last line that is still being written."""
         path = self.folder / name
-        return [_parsed(line, path) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+        return [_parsed(line, path) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
 
     def write_result(self, result: Mapping[str, Any]) -> None:
         write_text(self.folder / "result.json", json.dumps(result, indent=2) + "\n")
 
     def result(self) -> dict[str, Any] | None:
         path = self.folder / "result.json"
-        return _parsed(path.read_text(), path) if path.exists() else None
+        return _parsed(path.read_bytes(), path) if path.exists() else None
 
     def marker(self) -> dict[str, Any]:
         path = self.folder / MARKER
         if not path.is_file():
             raise UserError(f"{self.folder} is not a run: it has no run.json. Give the --out folder of `train`.")
-        marker = _parsed(path.read_text(), path)
+        marker = _parsed(path.read_bytes(), path)
         if marker.get("format") != FORMAT:
             raise UserError(f"{self.folder} is not a run: its run.json is another program's.")
         if not isinstance(marker.get("version"), int) or "task" not in marker:
@@ -125,15 +126,15 @@ class Run:
         if marker["task"] == "graph":
             return Reading(options={"unlabelled": RELEASE_OPTIONS["unlabelled"]})
         sides = {name: marker[name] for name in ("directed", "two_sided")}
-        return replace(Reading.of_report(read_report(self.graph)), options=RELEASE_OPTIONS | sides)
+        return replace(Reading.of_report(read_report(self.graph)), options=RELEASE_OPTIONS | sides, unquestioned=True)
 
-    def inputs(self) -> list[Path]:
+    def inputs(self) -> list[Input]:
         """The files that it was trained from. Release 0.1 kept only the graph's name."""
         marker = self.marker()
-        return [Path(name) for name in marker.get("inputs", [marker["graph"]])]
+        return [Input(*given) for given in marker.get("inputs", [[Path(marker["graph"]).name, ""]])]
 
 
-def _parsed(text: str, path: Path) -> dict[str, Any]:
+def _parsed(text: bytes, path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(text))
     except (ValueError, TypeError) as error:

@@ -13,7 +13,7 @@ from hpc_gnn import launcher
 from hpc_gnn.comm.world import World
 from hpc_gnn.config import FIELDS, Options, flag, shown
 from hpc_gnn.errors import Interrupted, UserError
-from hpc_gnn.graph.load import input_files
+from hpc_gnn.graph.load import inputs_of
 from hpc_gnn.graph.source import Source
 from hpc_gnn.kernels import tuning
 from hpc_gnn.limits import peak_memory
@@ -71,7 +71,7 @@ class Training:
         """Where the command differs from the one that gave the result, this is said even with --quiet."""
         text = f"{self.run.folder} is finished already, so this is its old result"
         unused = [
-            f"{flag(name) if name in FIELDS else name} {shown(now)} (it had {shown(was)})"
+            f"{f'{flag(name)} {shown(now)}' if name in FIELDS else counted(now, 'rank')} (it had {shown(was)})"
             for name, (was, now) in plan.changes.items()
             if name != "cache_dir"
         ]
@@ -113,10 +113,7 @@ class Training:
         files = preparation.for_training(ranks, None if earlier is not run else run.split)
         say(summaries.shards_line(files.summary, files.shards))
         check_lock()
-        inputs = {
-            *(str(file.resolve()) for file in input_files(self.source)),
-            *map(str, [] if plan.anew else run.inputs()),
-        }
+        inputs = {*inputs_of(self.source), *preparation.imported_from, *([] if plan.anew else run.inputs())}
         reading = preparation.reading if plan.anew else run.reading()
         return plan, files, {"key": preparation.key, "reading": reading.to_json(), "inputs": sorted(inputs)}
 

@@ -44,6 +44,8 @@ FILES = {
     "wrapped.json": json.dumps({"name": "ring", "edges": RING}),
     "columns.json": json.dumps(FRAME.to_dict("list")),
     "lists.json": json.dumps({a: [b for c, b in RING if c == a] for a in range(40)}),
+    "own-names.json": json.dumps({"user": FRAME.source.tolist(), "friend": FRAME.target.tolist()}),
+    "edge-index.json": json.dumps({"edge_index": FRAME.T.to_numpy().tolist(), "y": [0, 1]}),
     "a.adjlist": lists("{} {} {} {}"),
     **{
         f"{orient}.json": FRAME.to_json(orient=orient, indent=1)
@@ -103,6 +105,7 @@ def write_json(graph, path):
         ("lists.txt", networkx.write_adjlist),
         ("a.graphml", networkx.write_graphml),
         ("a.graphml.gz", networkx.write_graphml),
+        ("a.xml", networkx.write_graphml),
         ("a.gml", networkx.write_gml),
         ("a.gexf", networkx.write_gexf),
         ("a.json", write_json),
@@ -169,7 +172,18 @@ def test_published_json_features(read, needs_data, folder, name, options, expect
 
 
 @pytest.mark.parametrize(
-    "form", ["{} {} {}", "{},{},{}", "{};{};{}", "{}|{}|{}", "({}, {}, {})", "{{{},{},{}}}", "tensor([{}, {}, {}])"]
+    "form",
+    [
+        "{} {} {}",
+        "{},{},{}",
+        "{};{};{}",
+        "{}|{}|{}",
+        "({}, {}, {})",
+        "{{{},{},{}}}",
+        "tensor([{}, {}, {}])",
+        "[np.float64({}), np.float64({}), np.float64({})]",
+        "[[{}, {}, {}]]",
+    ],
 )
 def test_a_vector_in_one_cell(read, write, form):
     vectors = [[0.5, -1, 2], [1.5, 0, 1], [0, 1, 0.25]]
@@ -242,3 +256,16 @@ def test_bf16_tensors_in_memory_and_in_files(read, tmp_path):
 def test_what_cannot_be_read_is_refused_with_the_cause(read, write, name, content, message):
     with pytest.raises(UserError, match=rf"(?=.*{name}).*{message}"):
         read(write(name, content))
+
+
+@pytest.mark.parametrize("top", ["user,items\n", "sep=,\nMy lists\n", ""])
+@pytest.mark.parametrize("form", ["{},{},{},{}", "{}:{},{},{}", "{} -> {}, {}, {}"])
+def test_lists_under_a_heading_and_as_held_out_files(read, write, top, form):
+    graph = read(write("a.txt", top + lists(form)), layout="lists", test_edges=write("t.txt", "0 1 2\n5 6\n"))
+    assert graph.edges.tolist() == read(RING).edges.tolist() and len(graph.given.positives["test"]) == 3
+
+
+def test_a_key_that_first_occurs_late_in_json_lines_counts(read, write):
+    text = '{"source": 0, "target": 1}\n' * 30_000 + '{"source": 1, "target": 2, "weight": 2}\n'
+    with pytest.raises(UserError, match="row 1 has no plain number in weight"):
+        read(write("a.jsonl", text))

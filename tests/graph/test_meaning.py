@@ -42,7 +42,9 @@ def size(graph):
             Kinds.ONE,
             "user_id,friend_user_id post_id,parent_id package,dependency gene,target student,friend buyer,seller",
         ),
-        (Kinds.UNCLEAR, "user,author shelf_id,widget_id user,gadget"),
+        (Kinds.TWO, "paper,subject u,i user_id,title investor,startup user_id,feed_id"),
+        (Kinds.ONE, "subject,object sender,recipient user,mentioned grantor,grantee"),
+        (Kinds.UNCLEAR, "user,author shelf_id,widget_id user,gadget usuario,producto gene,partner user,link"),
     ],
 )
 def test_what_two_names_say(kinds, headers):
@@ -91,7 +93,8 @@ def test_ids_that_restart_in_each_type_are_not_merged(read, table):
         ("a,b,label", 1, 0),
         ("", 1, 0),
         ("u,v,Y", "True", "False"),
-        ("u,v,sign", 1, -1),
+        ("u,v,sign", 1, -0.3),
+        ("u,v,is_friend", 1, 0),
         ("", 4, -3),
         ("u,v,weight", 1, 0),
     ],
@@ -141,6 +144,9 @@ def test_negative_entries_are_a_question_unless_they_are_of_equations(read, tmp_
         ("interaction,protein1,protein2", lambda row, a, b: (row, a, b)),
         ("subject,predicate,object", lambda row, a, b: (a, "likes", b)),
         ("to_bank,amount,from_bank", lambda row, a, b: (b, row, a)),
+        ("user_id,user_name,friend_id,friend_name", lambda row, a, b: (a, f"n{a}", b, f"n{b}")),
+        ("", lambda row, a, b: (a, b, f"2024-03-02T18:{row // 60:02}:{row % 60:02}Z")),
+        ("source,target", lambda row, a, b: (row + 1, a, b)),
         ("src,dst,target", lambda row, a, b: (a, b, 2 + row % 3)),
         ("", lambda row, a, b: (a, b, 1 + row % 5, 10**9 + row)),
         ("", lambda row, a, b: (a, b, *["note"] * (row % 2), *[""] * (1 - row % 2))),
@@ -155,12 +161,18 @@ def test_the_nodes_are_found_among_other_columns(read, table, header, row):
     ("header", "row", "message"),
     [
         ("", lambda row, a, b: (row + 1, a, b), "column 1 only numbers the rows"),
-        ("ref,who,whom", lambda row, a, b: (f"t{row * 7}", f"n{a}", f"n{b}"), "ref is different in each row"),
+        ("", lambda row, a, b: (f"t{row * 7}", f"n{a}", f"n{b}"), "1 is different in each row"),
         ("", lambda row, a, b: ("acme", f"n{a}", f"n{b}"), "column 1 is the same in all rows"),
         ("", lambda row, a, b: (f"e{a}", "likes", f"e{b}"), "relation's name has: likes. Give --target-column 3"),
         ("", lambda row, a, b: (a, row % 3, b), "column 2 has few values"),
         ("", lambda row, a, b: ("2024-01-02", a, b), "column 1 holds dates"),
         ("", lambda row, a, b: (a, 0.25 + row, b), "column 2 holds fractions"),
+        ("", lambda row, a, b: (1_400_000_000 + 7 * (row // 2), a, b), "column 2 and column 3 hold the same ids"),
+        ("", lambda row, a, b: (a, "buys", 1000 + b), "relation's name has: buys"),
+        ("year,exporter,importer", lambda row, a, b: (2000 + row % 9, a, b), "--source-column"),
+        ("relation,x_id,x_source,y_id,y_source", lambda row, a, b: ("r", a, "NCBI", b, "NCBI"), "--source-column"),
+        ("node,neighbor1,neighbor2", lambda row, a, b: (row, a, b), "--layout lists"),
+        ("user_id,friends", lambda row, a, b: (f"n{row}", f'"n{a}, n{b}"'), "--layout lists"),
         ("rating_id,user_id,book_id", lambda row, a, b: (row * 3, a, b), "--source-column"),
         ("", lambda row, a, b: (a, *range(a, a + 1 + row % 3)), "unequal length.*--layout lists"),
         ("node,friends", lambda row, a, b: (row, f'"[{a}, {b}]"'), "--layout lists"),
@@ -199,6 +211,8 @@ def names_of(graph):
         (["yes", "Yes", "yes", "no", "NA", "N/A", r"\N", "null", "Unknown"], {}, ["yes"] * 3 + ["no"] + [None] * 5),
         (["NA", "EU", "tbd", ""], {"unlabelled": ["TBD"]}, ["NA", "EU", None, None]),
         ([10, 2, "unknown", "2.0", -1], {}, ["10", "2", None, "2", None]),
+        (["cat", "dog", -1, "#DIV/0!"], {}, ["cat", "dog", None, None]),
+        ([-1, 0, 1, "unknown"], {"unlabelled": [-1]}, [None, "0", "1", None]),
         ([-1, 1], {}, ["-1", "1"]),
         ([-2, -1, 0, 1], {}, ["-2", "-1", "0", "1"]),
         ([-1, 0, 1, "NA"], {"unlabelled": ["NA"]}, ["-1", "0", "1", None]),
@@ -228,6 +242,7 @@ def test_no_class_is_dropped_unsaid_and_amounts_are_no_classes(read, table):
     [
         ("Split", ["train", "val", "test", "NA"]),
         ("split", [0, 1, 2, -1]),
+        ("train_test,split_1", ["train,test", "val,train", "test,train", ",train"]),
         ("subset", ["training", "dev", "test", ""]),
         ("train_mask,val_mask,test_mask", ["True,False,False", "False,True,False", "False,False,True", "0,0,0"]),
     ],
@@ -258,3 +273,29 @@ def test_an_index_that_is_left_over_is_neither_ids_nor_a_feature(read):
     assert dense(read([[10, 20], [20, 30]], node_table=frame).features).tolist() == [[0], [0], [1]]
     edges = pandas.DataFrame({"source": [0, 1], "target": [1, 2]})
     assert read(edges[::-1], edge_features=pandas.Series([5.0, 6])).edge_features.tolist() == [[5], [6]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,1,2,3\n1,0,1,2\n2,1,0,0\n3,2,0,0\n",
+        "1,2,3\n0,1,2\n1,0,0\n2,0,0\n",
+        "1,0,1,2\n2,1,0,0\n3,2,0,0\n",
+        "Distances\n\n0;1,0;2;\n1;0;0;\n2;0;0;\n",
+        '"","V1","V2","V3"\n"1",0,1,2\n"2",1,0,0\n"3",2,0,0\n',
+        "3\nA B C\na 0 1 2\nb 1 0 0\nc 2 0 0\n",
+    ],
+)
+def test_a_matrix_as_people_save_it(read, write, text):
+    graph = read(write("m.csv", text), layout="matrix")
+    assert (graph.nodes, graph.edges.tolist(), graph.weights.tolist()) == (3, [[0, 1], [0, 2]], [1, 2])
+
+
+def test_a_header_in_a_comment_tells_the_sides(read, table):
+    assert size(read(table("# user_id,item_id", RING))) == (80, 120)
+
+
+def test_amounts_that_repeat_are_no_classes(read, needs_data):
+    table = needs_data("tasks/wikipedia-chameleon/chameleon_target.csv")
+    with pytest.raises(UserError, match="amounts and not classes"):
+        read([[0, 1]], node_table=table, label="target")

@@ -27,7 +27,9 @@ def train(graph, out, **options):
 
 def rows(path):
     with open(path, newline="") as file:
-        return [(row["source"], row["target"], float(row["score"])) for row in csv.DictReader(file)]
+        return [
+            (row["source"].lstrip("'"), row["target"].lstrip("'"), float(row["score"])) for row in csv.DictReader(file)
+        ]
 
 
 def arcs(nodes=120, edges=500):

@@ -4,10 +4,11 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from hypothesis import given, strategies
 from scipy import sparse
-from support import SMALL_MODEL, edge_set, open_task, random_graph, seeds
+from support import SMALL_MODEL, edge_set, open_task, random_graph, seeds, toy_graphs
 
 import hpc_gnn
 from hpc_gnn import UserError
@@ -145,3 +146,29 @@ def test_a_few_old_edges_among_many_new_ones_stay_in_training(tmp_path):
         Split.read(tmp_path / "run/split.h5").roles == TRAIN
     ]
     assert not edge_set(trained) & edge_set(Split.read(tmp_path / "next/split.h5").positives["test"])
+
+
+@pytest.mark.parametrize("task", ["node", "link"])
+def test_a_chain_of_warm_starts_remembers_what_the_middle_graph_lacks(tmp_path, task):
+    whole, options = noise(0), {"max_steps": 1, "quiet": True, **SMALL_MODEL}
+    few = whole.edges[(whole.edges >= 400).all(axis=1)]
+    nodes = pandas.DataFrame({"x": whole.features[:, 0], "y": whole.labels}, index=[f"n{i}" for i in range(600)])
+    earlier = None
+    for seed, (name, edges, rows) in enumerate(
+        [("a", whole.edges, nodes), ("b", few, nodes[400:]), ("c", whole.edges, nodes)]
+    ):
+        edges, run = np.char.add("n", edges.astype(str)), tmp_path / name
+        hpc_gnn.train(task, edges, run, node_table=rows, label="y", init_from=earlier, split_seed=seed, **options)
+        earlier = run
+    first, last = (Split.read(tmp_path / name / "split.h5").roles for name in "ac")
+    assert (last[first == TRAIN] == TRAIN).all() and TEST in last
+
+
+def test_equal_graphs_follow_the_one_in_training_and_folds_need_two_classes(tmp_path):
+    graphs = toy_graphs(60) + toy_graphs(60)[:20]
+    hpc_gnn.train("graph", graphs, tmp_path / "a", max_steps=1, quiet=True)
+    hpc_gnn.train("graph", graphs, tmp_path / "b", max_steps=1, quiet=True, init_from=tmp_path / "a")
+    first, second = (Split.read(tmp_path / name / "split.h5").roles for name in "ab")
+    assert (second[:20] == np.minimum(first[:20], first[60:]))[(first[:20] == TRAIN) | (first[60:] == TRAIN)].all()
+    with pytest.raises(UserError, match="some of the 3 folds"):
+        hpc_gnn.train("graph", graphs[:8] + graphs[1::4], tmp_path / "c", folds=3)

@@ -16,7 +16,7 @@ from hpc_gnn.hdf5 import open_hdf5
 from hpc_gnn.inference import collect
 from hpc_gnn.sampling.nodes import ClusteredNodes, RandomNodes
 
-NAMES = np.array(["NA", "007", 'a "b", c'])
+NAMES = np.array(["EU", "007", 'a "b", c'])
 
 
 def train(graph, out, **options):

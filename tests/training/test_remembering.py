@@ -95,3 +95,29 @@ def test_a_finished_run_says_that_its_result_is_old(capsys):
         said.append(capsys.readouterr())
     assert "its old result" in said[1].out and said[0] == said[2] == ("", "")
     assert "old result: --lr 0.5 (it had 0.01) had no effect" in said[3].err
+
+
+def test_kinds_find_the_columns_and_positions_that_were_never_given_are_a_question():
+    hpc_gnn.train(
+        "link",
+        table("e.csv", day=9, UserID=EDGES[:, 0], BookID=EDGES[:, 1]),
+        "run",
+        source_column="UserID",
+        target_column="BookID",
+        **QUICK,
+    )
+    user, book = map(str, EDGES[5])
+    for text in f"book,user\n{book},{user}\n", f"a,b,label\n{user},{book},1\n":
+        assert scored(text) == [user, book]
+    with pytest.raises(UserError, match="the run's were columns 2 and 3"):
+        scored(f"{user},{book},1\n")
+    with pytest.raises(UserError, match="the run's targets"):
+        scored(f"book\n{book}\n", top_k=1)
+
+
+def test_a_layout_carries_over():
+    Path("lists.txt").write_text(
+        "".join(" ".join(map(str, [a, *EDGES[EDGES[:, 0] == a, 1]])) + "\n" for a in range(300))
+    )
+    result = hpc_gnn.train("link", "lists.txt", "run", layout="lists", **QUICK)
+    assert hpc_gnn.evaluate("run", graph="lists.txt")["test"] == pytest.approx(result["test"])
