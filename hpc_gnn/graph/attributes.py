@@ -24,7 +24,7 @@ _MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-', '\\n')"
 _NEARLY_A_NUMBER = r"[-+(]?[$€£]? ?\d+([.,'' \x{a0}\x{202f}]\d+)* ?[%€)]?|" + sql.FAILED_FORMULA
 _PLAIN_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _BETWEEN_ITEMS = r"\s*[,;|]\s*|\s+"
-_WRAPPED = r"^(?:(?:array|tensor)\()?[\[({]\s*|\s*[\])}](?:, \w+=[\w.]+)?\)?$"  # what may stand around a vector
+_WRAPPED = r"^(?:(?:\w+\()?\[|[({]|c\()\s*|\s*[\])}](?:, \w+=[\w.]+)?\)?$"  # what may stand around a vector
 _TEXT, _UNCLEAR = np.inf, -np.inf  # what `_number` makes of cells that are neither numbers nor missing
 _NUMERIC_FROM = 0.9  # the share of numbers from which a column's other cells are mistakes
 
@@ -127,7 +127,7 @@ class Attributes:
         items = self._list(column)
         numbers = self._flat_numbers(items)
         if np.isinf(numbers).sum() > (1 - _NUMERIC_FROM) * len(numbers) and not self._looks_like(
-            column, r".*\d \.\.\."
+            column, r".*\s\.\.\.[\s,]"
         ):
             return self._fit_categories(column, TAGS)
         if not len(numbers):

@@ -11,6 +11,7 @@ from hpc_gnn.graph.plausible import check_first_two, check_single_ids, unclear
 from hpc_gnn.graph.reading import Reading
 from hpc_gnn.graph.tables import Table
 from hpc_gnn.graph.text import counts_rows
+from hpc_gnn.words import listed
 
 Ends = tuple[int, int]
 OPTIONS = ("source_column", "target_column")
@@ -31,6 +32,8 @@ def find_ends(
     """Those `given`; else by an `earlier` table's names, by the usual names, by its positions; else the first two."""
     ends, is_graph = list(given), use is Use.GRAPH
     recalled = recalled_ends(table, earlier)
+    if None in recalled and None in ends and not earlier.unquestioned and _has_a_period(table):
+        raise unclear(table, f"it has {listed(table.names)}.", is_graph=is_graph)
     for guess in recalled, named_pair(table.names), _worded_pair(table), _half_recalled(table, recalled):
         _adopt(ends, guess, taken)
     if None in ends:
@@ -48,6 +51,13 @@ def find_ends(
     if not earlier.unquestioned:
         check_single_ids(table, source, target)
     return source, target
+
+
+def _has_a_period(table: Table) -> bool:
+    """In `employee,company,from,to`, the last two may be the years of a job."""
+    pair = named_pair(table.names)
+    behind_nodes = all(column is not None and column > 1 for column in pair) and all(map(names_nodes, table.names[:2]))
+    return behind_nodes and plain(table.title(pair[0] or 0)) == "from"
 
 
 def _adopt(ends: list[int | None], guess: list[int | None], taken: Sequence[int | None]) -> None:

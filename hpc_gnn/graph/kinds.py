@@ -21,7 +21,9 @@ _THINGS = set(
     job skill project repo repository package question answer problem exercise joke image photo ad campaign device card
     ip basket session drug compound chemical ligand protein gene mirna disease diagnosis symptom phenotype pathway
     enzyme metabolite patient doctor student teacher actor director writer bill plant pollinator host ingredient
-    beer wine brand listing poi tweet subject title feed building startup investor
+    beer wine brand listing poi tweet subject title feed building startup investor hospital medication stock event
+    music department cell microbe herb lncrna circrna attraction pet insect parasite streamer major program module toy
+    interest activity language service offer coupon fund asset
     """)
 )
 # Parts that people play towards each other.
@@ -36,7 +38,7 @@ _PERSONAL_ROLES = set(
 _LOOSE_ROLES = set(
     _split("""
     sender receiver recipient caller callee candidate winner loser opponent contact partner referrer counterparty
-    mention
+    mention supplier
     """)
 )
 # Parts that a node of any kind can play.
@@ -45,6 +47,8 @@ _ROLES = set(
     source target src dst from to start end origin destination dest head tail parent child neighbor neighbour node
     vertex cite citing cited citation reference ref dependency similar related next previous prev left right
     first second other regulator tf interactor bait prey predator in out peer ego alter who whom
+    home away exporter importer reporter subsidiary competitor synonym require retweet reply father mother superclass
+    recommendation
     """)
 )
 _VAGUE = {"object", "entity", "link"}  # each may be the other column's kind or another
@@ -67,10 +71,15 @@ class Kinds(Enum):
 def words_of(name: str) -> list[str]:
     """`fromUserID` and `from_userid` both give from, user and id."""
     words: list[str] = []
-    for word in map(str.lower, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name.replace("miRNA", "mirna"))):
+    for word in map(str.lower, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", re.sub("(?<=[a-z])RNA", "rna", name))):
         joined = re.fullmatch(r"(.{3,}?)(id|name)", word)
         words += joined.groups() if joined and joined[1] in _KNOWN else [word]
-    return [word[:-1] if word not in _KNOWN and word.removesuffix("s") in _KNOWN else word for word in words]
+    return list(map(_singular, words))
+
+
+def _singular(word: str) -> str:
+    forms = word, word.removesuffix("s"), re.sub("ies$", "y", word)
+    return next((form for form in forms if form in _KNOWN), word)
 
 
 def _stem(name: str) -> list[str]:

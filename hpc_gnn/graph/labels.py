@@ -15,7 +15,8 @@ UNLABELLED = -1
 ROLE_NAMES = dict.fromkeys(("train", "training"), TRAIN) | dict.fromkeys(("test", "testing"), TEST)
 ROLE_NAMES |= dict.fromkeys(("val", "valid", "validation", "dev"), VALID)
 _MISSING = {"na", "n/a", "#n/a", "#div/0!", "#value!", "#ref!", "<na>", "nan", "\\n", "null", "unknown", "?"}
-_MANY_CLASSES = 20  # fewer values are always classes
+_MISSING |= {"unlabelled", "unlabeled"}
+_MANY_CLASSES = 20
 
 
 class Labels(NamedTuple):
@@ -78,7 +79,7 @@ def _are_amounts(labels: Labels, *, numeric: bool) -> bool:
     """Many values with hardly two rows each are, and so are numbers far apart of which many occur once."""
     sizes = np.bincount(labels.values[labels.values >= 0])
     if len(sizes) < _MANY_CLASSES:
-        return False
+        return len(sizes) >= 8 and bool(sizes.max() == 1)
     far_apart = numeric and int(labels.classes[-1]) - int(labels.classes[0]) > 4 * len(sizes)
     return bool(sizes.mean() < 2 or (far_apart and np.mean(sizes == 1) > 1 / 3))
 
@@ -170,7 +171,7 @@ def checked_roles(values: np.ndarray, name: str) -> np.ndarray:
     if values.ndim != 1 or values.dtype.kind not in "USiuf":
         raise UserError(f"{name} holds {values.dtype} of shape {values.shape}. A split has one role per node.")
     kinds, places = np.unique(values, return_inverse=True)
-    table = ROLE_NAMES | dict.fromkeys(("", "none", "unused", "unlabelled", "unlabeled", *_MISSING), UNUSED)
+    table = ROLE_NAMES | dict.fromkeys(("", "none", "unused", *_MISSING), UNUSED)
     table |= {str(role): role for role in (TRAIN, VALID, TEST, UNUSED)}
     words = [_folded(kind) for kind in kinds.astype(str).tolist()]
     for word in words:

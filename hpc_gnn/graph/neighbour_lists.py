@@ -81,8 +81,8 @@ def _node_and_neighbours(cells: list[str]) -> tuple[str, list[str]]:
     if marked := re.fullmatch(r"(\d+(?=:)|.+?(?=:$|: |\s*->))\s*(?::|->)\s*(.*)", node):  # `1: 2, 3` or `1 -> 2`
         node, rest = marked[1], [marked[2], *rest]
     rest = [cell for cell in rest if cell not in ("", ":", "->")]
-    if rest and rest[0].startswith("["):
-        rest = [cell.strip("'\" ") for cell in ",".join(rest).strip("[]").split(",")]
+    if rest and rest[0].startswith(("[", "{", "(")):
+        rest = [cell.strip("'\" ") for cell in ",".join(rest).strip("[]{}()").split(",")]
     elif len(rest) == 1:
         rest = re.split(r"\s*[,;|]\s*" if re.search("[,;|]", rest[0]) else r"(?<=\d)\s+", rest[0])
     return node, list(filter(None, rest))

@@ -1,12 +1,13 @@
 """Whether columns that no name vouches for can be the nodes of a table's pairs."""
 
 import re
+from itertools import pairwise
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.columns import plain
 from hpc_gnn.graph.kinds import names_ids, names_nodes, words_of
 from hpc_gnn.graph.tables import Table
-from hpc_gnn.graph.text import NUMBER, counts_rows
+from hpc_gnn.graph.text import NUMBER
 from hpc_gnn.words import listed
 
 _AS_LISTS = "If each row is a node and its neighbours, give --layout lists."
@@ -99,10 +100,12 @@ def _doubt_of_cells(table: Table, free: list[int], *, is_graph: bool) -> str | N
             f"Give --target-column {free[2] + 1} if the targets are in {titles[2]}. If not:"
         )
     firsts, seconds, thirds = set(first), set(second), set(third)
-    if len(first) < _ENOUGH_ROWS or len(thirds) <= 5:
-        return None
-    if counts_rows(first) and not counts_rows(second) and 2 * len(thirds) > len(seconds):
+    many = len(first) >= _ENOUGH_ROWS and len(thirds) > 5
+    texts = not _mostly(NUMBER, second) and not _mostly(NUMBER, third) and bool(seconds & thirds)
+    if _ascends(first) and not _ascends(second) and (texts or (many and 2 * len(thirds) > len(seconds))):
         return f"{titles[0]} only numbers the rows. {_AS_LISTS} If not:"
+    if not many:
+        return None
     if len(firsts) == len(first) and 4 * len(thirds) > len(third) and len(thirds & firsts) >= 0.8 * len(thirds):
         return f"{titles[0]} names each node once, and {titles[2]} holds nodes too. {_AS_LISTS} If not:"
     if is_graph and len(firsts) in (1, len(first)) and not firsts & seconds and 2 * len(thirds) > len(seconds):
@@ -120,7 +123,14 @@ def _are_relations(first: list[str], second: list[str], third: list[str]) -> boo
     if not _mostly(NUMBER, third) and not heads & relations and len(heads & tails) >= 0.1 * len(tails):
         return True
     few_words = len(relations) <= _FEW_RELATIONS and _mostly(_WORD, second) and not heads & relations
-    return len(tails) > 5 and (few_words or _overlap(heads, tails) >= 0.25 + _overlap(heads, relations))
+    arrow = len(relations) == 1 and not any(map(str.isalnum, second[0]))
+    same_ends = _overlap(heads, tails) >= 0.25 + _overlap(heads, relations)
+    return arrow or (len(tails) > 5 and (few_words or same_ends))
+
+
+def _ascends(cells: list[str]) -> bool:
+    """Row numbers do, also where rows have been removed."""
+    return all(map(str.isdecimal, cells)) and all(int(one) < int(next_one) for one, next_one in pairwise(cells))
 
 
 def _overlap(one: set[str], other: set[str]) -> float:

@@ -16,7 +16,7 @@ _SURELY_LINKS = ("isedge", "islink", "hasedge", "haslink", "exists", "edgeexists
 _FLAG_WORDS = set(
     str.split("""
     label labels y class target truth true link linked edge exists connected friend value weight outcome interaction
-    interacts positive click clicked like liked active binds
+    interacts positive click clicked like liked active binds purchased bought existence connection gt flag
     """)
 )
 _SIGN_WORDS = {"sign", "rating", "trust", "vote", "polarity", "sentiment"}

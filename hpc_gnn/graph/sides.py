@@ -41,6 +41,8 @@ def choose_sides(
     if kinds is Kinds.ONE:
         return False, []
     both = " and ".join(names)
+    if _share_names(table, ends):
+        return False, [f"{both} hold the same names, so they are one kind of node. --two-sided parts them."]
     if kinds is Kinds.UNCLEAR or by_row or per_node:
         shared = _shared_id(table, ends[0], table, ends[1])
         with_targets = (_shared_id(own, column, table, ends[1]) for own, columns in per_node for column in columns)
@@ -63,6 +65,14 @@ def _remarked_names(table: Table, ends: Ends) -> list[str]:
     last = table.scan.remarks.rstrip().rpartition("\n")[2].lstrip("#% ")
     names = re.split(r"\s*[,;|\t]\s*" if re.search(r"[,;|\t]", last) else r"\s+", last)
     return [names[column] for column in ends] if not table.names and len(names) == table.scan.width else []
+
+
+def _share_names(table: Table, ends: Ends) -> bool:
+    """Numbers and codes start again in each kind of thing, but half of two columns' names are not equal by chance."""
+    if any(re.search(r"\d", cell) for cell in table.sample_of(ends[0])[:5]):
+        return False
+    sources, targets = map(set, table.first_cells(ends))
+    return 2 * len(sources & targets) >= max(10, min(len(sources), len(targets)))
 
 
 def _shared_id(table: Table, column: int, other: Table, other_column: int) -> str | None:

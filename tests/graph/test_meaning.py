@@ -66,6 +66,7 @@ def test_unclear_names_are_settled_by_the_ids_or_by_the_user(read, table):
         read(table("user,gadget", RING))
     assert read(table("user,gadget", [(f"u{a}", f"g{b}") for a, b in RING])).sides is not None
     assert read(table("user,author", [(f"u{a}", f"u{b}") for a, b in RING])).sides is None
+    assert read(table("vendor,customer", [("x" * (a + 1), "x" * (b + 1)) for a, b in RING])).sides is None
 
 
 def test_ids_that_run_through_both_kinds_can_share_their_features(read, table):
@@ -169,6 +170,7 @@ def test_the_nodes_are_found_among_other_columns(read, table, header, row):
         ("", lambda row, a, b: (a, 0.25 + row, b), "column 2 holds fractions"),
         ("", lambda row, a, b: (1_400_000_000 + 7 * (row // 2), a, b), "column 2 and column 3 hold the same ids"),
         ("", lambda row, a, b: (a, "buys", 1000 + b), "relation's name has: buys"),
+        ("employee,company,from,to", lambda row, a, b: (a, b, 2000 + a, 2001 + b), "--source-column"),
         ("year,exporter,importer", lambda row, a, b: (2000 + row % 9, a, b), "--source-column"),
         ("relation,x_id,x_source,y_id,y_source", lambda row, a, b: ("r", a, "NCBI", b, "NCBI"), "--source-column"),
         ("node,neighbor1,neighbor2", lambda row, a, b: (row, a, b), "--layout lists"),
