@@ -9,7 +9,6 @@ import torch
 from hypothesis import settings
 from support import ROOT
 
-import hpc_gnn.pyg  # noqa: F401  so that the tests can import their oracle
 from hpc_gnn.comm.runtime import MPI
 from hpc_gnn.comm.world import World
 from hpc_gnn.kernels import tuning

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 import torch
 from support import dense, edge_index, edge_set, random_graph
-from torch_geometric.data import Data, HeteroData
-from torch_geometric.datasets import KarateClub
 
 from hpc_gnn import UserError
 from hpc_gnn.graph.graph import Graph
 from hpc_gnn.graph.store import content_key
+from hpc_gnn.pyg import torch_geometric
+
+Data = torch_geometric.data.Data
+HeteroData = torch_geometric.data.HeteroData
+KarateClub = torch_geometric.datasets.KarateClub
 
 
 def test_pyg_and_dgl_graphs_give_the_graph_that_they_hold(read):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from support import toy_graphs
-from torch_geometric.datasets import TUDataset
 
 import hpc_gnn
 from hpc_gnn import UserError
@@ -12,6 +11,9 @@ from hpc_gnn.graph.collection import Collection
 from hpc_gnn.graph.reading import Reading
 from hpc_gnn.graph.small_graphs import load_collection
 from hpc_gnn.graph.source import Source
+from hpc_gnn.pyg import torch_geometric
+
+TUDataset = torch_geometric.datasets.TUDataset
 
 
 def write_tu(folder, **tables):

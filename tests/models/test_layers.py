@@ -7,12 +7,14 @@ import pytest
 import torch
 from support import edge_index, random_graph, sparse_rows, whole_block
 from torch.testing import assert_close
-from torch_geometric import nn as pyg
 
 from hpc_gnn.config import MODELS
 from hpc_gnn.kernels.block import Adjacency
 from hpc_gnn.models.encoder import LAYERS
 from hpc_gnn.models.layer import Shape
+from hpc_gnn.pyg import torch_geometric
+
+pyg = torch_geometric.nn
 
 HEADS, HIDDEN, EDGE_INPUTS = 2, 9, 3
 

@@ -6,8 +6,6 @@ import pytest
 import torch
 from support import SMALL_MODEL, open_task, toy_graphs, toy_molecules
 from torch.testing import assert_close
-from torch_geometric import nn as pyg
-from torch_geometric.data import Batch
 
 import hpc_gnn
 from hpc_gnn import UserError
@@ -15,8 +13,12 @@ from hpc_gnn.comm.packs import SharedGraphs
 from hpc_gnn.config import MODELS
 from hpc_gnn.graph.split import TEST, TRAIN, VALID, Split
 from hpc_gnn.inference.collect import in_original_order
+from hpc_gnn.pyg import torch_geometric
 from hpc_gnn.sampling.graphs import Dealer
 from hpc_gnn.training.stepper import Stepper
+
+pyg = torch_geometric.nn
+Batch = torch_geometric.data.Batch
 
 
 def train(graphs, out, **options):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 from support import SMALL_MODEL, community_graph, edge_index, open_task, original_ids, stored
-from torch_geometric.nn import GCNConv
 
 import hpc_gnn
 from hpc_gnn import UserError
@@ -14,7 +13,10 @@ from hpc_gnn.comm.runtime import MPI
 from hpc_gnn.graph.split import TRAIN, Split
 from hpc_gnn.hdf5 import open_hdf5
 from hpc_gnn.inference import collect
+from hpc_gnn.pyg import torch_geometric
 from hpc_gnn.sampling.nodes import ClusteredNodes, RandomNodes
+
+GCNConv = torch_geometric.nn.GCNConv
 
 NAMES = np.array(["EU", "007", 'a "b", c'])
 

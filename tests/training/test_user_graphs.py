@@ -8,7 +8,6 @@ import pytest
 import torch
 from support import ROOT, SMALL_MODEL, community_graph, open_task, random_graph
 from torch.testing import assert_close
-from torch_geometric import nn as pyg
 
 import hpc_gnn
 from hpc_gnn import UserError
@@ -16,8 +15,11 @@ from hpc_gnn.graph.edge_split import split_edges
 from hpc_gnn.graph.graph import canonical_edges
 from hpc_gnn.graph.split import TEST, TRAIN, VALID
 from hpc_gnn.inference.collect import in_original_order
+from hpc_gnn.pyg import torch_geometric
 from hpc_gnn.training.run import Run
 from hpc_gnn.training.stepper import Stepper
+
+pyg = torch_geometric.nn
 
 
 def weighted(directed):
