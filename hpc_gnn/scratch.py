@@ -5,12 +5,13 @@ import hashlib
 import os
 import re
 import shutil
-import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+
+from hpc_gnn.background import repeating
 
 PREFIX = ".partial-"
 _OWNED = re.compile(r"\.partial-(?P<host>[0-9a-f]{8})-(?P<process>\d+)-[0-9a-f]{8}-.*")
@@ -38,23 +39,14 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         yield folder
 
 
-@contextmanager
-def touching(path: Path, seconds: float) -> Iterator[None]:
+def touching(path: Path, seconds: float) -> AbstractContextManager[None]:
     """Keep a file's time fresh, which shows other hosts that it is in use."""
-    done = threading.Event()
 
     def touch() -> None:
-        while not done.wait(seconds):
-            with suppress(OSError):
-                os.utime(path)
+        with suppress(OSError):
+            os.utime(path)
 
-    thread = threading.Thread(target=touch, name="touch", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    return repeating(touch, seconds, "touch")
 
 
 def sweep(folder: Path) -> None:

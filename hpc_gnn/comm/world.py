@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-import threading
 import time
 import traceback
 from collections import Counter
@@ -12,6 +11,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from types import TracebackType
 from typing import Any
 
+from hpc_gnn.background import repeating
 from hpc_gnn.comm.channel import Channel
 from hpc_gnn.comm.ledger import Ledger
 from hpc_gnn.comm.runtime import MPI, unlink_library_segments
@@ -44,7 +44,8 @@ class World(Channel):
         if comm is None and self.host.rank == 0:
             unlink_library_segments()
         if self.hosts > 1:
-            self.resources.enter_context(_progress_thread(self._own(parent.Dup())))
+            # Keep calling MPI while this rank computes: most libraries answer another host's Get only inside a call.
+            self.resources.enter_context(repeating(self._own(parent.Dup()).Iprobe, 0.0005, "mpi-progress"))
         self._watch: Watch | None = None
 
     def watch(self, limit: float) -> None:
@@ -126,24 +127,6 @@ class World(Channel):
         share = max(1, int(sum(1 / users[core] for core in allowed) + 1e-6))
         limit = os.environ.get("OMP_NUM_THREADS", "")
         return min(share, int(limit)) if limit.isdigit() and int(limit) else share
-
-
-@contextmanager
-def _progress_thread(comm: MPI.Intracomm) -> Iterator[None]:
-    """Keep calling MPI while this rank computes: most libraries answer another host's Get only inside a call."""
-    done = threading.Event()
-
-    def poll() -> None:
-        while not done.wait(0.0005):
-            comm.Iprobe()
-
-    thread = threading.Thread(target=poll, name="mpi-progress", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def print_once(text: str, stream: Any) -> None:

@@ -1,8 +1,7 @@
 """From a node table's columns to features. Each column gets a recipe in plain JSON, so that a run can repeat it."""
 
-import re
 from collections import Counter, defaultdict
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from hpc_gnn.errors import UserError
 from hpc_gnn.graph import sql
 from hpc_gnn.graph.features import checked
 from hpc_gnn.graph.labels import LabelRules
+from hpc_gnn.graph.list_cells import is_bare_vector, is_list, items_of, starts_like
 from hpc_gnn.graph.scaling import fit_column, fit_matrix, scaled
 from hpc_gnn.graph.tables import Table
 from hpc_gnn.words import counted, listed
@@ -20,11 +20,7 @@ Recipe = dict[str, Any]  # `name`, `kind`, and the kind's `scaling`, `width` or 
 NUMBERS, DATES, VECTORS, CATEGORIES, TAGS = "numbers", "dates", "lists of numbers", "categories", "lists of categories"
 INDICES = "lists of indices"
 MOST_CATEGORIES, MOST_INDICES = 1000, 1 << 22
-_MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-', '\\n')"
 _NEARLY_A_NUMBER = r"[-+(]?[$€£]? ?\d+([.,'' \x{a0}\x{202f}]\d+)* ?[%€)]?|" + sql.FAILED_FORMULA
-_PLAIN_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_BETWEEN_ITEMS = r"\s*[,;|]\s*|\s+"
-_WRAPPED = r"^(?:(?:\w+\()?\[|[({]|c\()\s*|\s*[\])}](?:, \w+=[\w.]+)?\)?$"  # what may stand around a vector
 _TEXT, _UNCLEAR = np.inf, -np.inf  # what `_number` makes of cells that are neither numbers nor missing
 _NUMERIC_FROM = 0.9  # the share of numbers from which a column's other cells are mistakes
 
@@ -86,8 +82,8 @@ class Attributes:
     def labels(self, column: int, rules: LabelRules) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and their labels as `checked_labels` takes them. A row with a list of classes comes once for each."""
         rows = np.arange(len(self._order))
-        if self._is_list(column):
-            items = self._list(column)
+        if is_list(self._table, column):
+            items = items_of(self._table, column)
             if self._width(items) > 1 and not (abs(self._flat_numbers(items)) > 1).any():
                 return rows, self._values(column, VECTORS, None)
             query = f"FROM (SELECT rowid, unnest({items}) AS label FROM {self._rows}) WHERE label IS NOT NULL"
@@ -108,7 +104,9 @@ class Attributes:
 
     def _fit(self, column: int) -> Recipe | str:
         """A recipe, or the reason why there is none."""
-        if self._is_list(column) or self._is_bare_vector(column):
+        if is_list(self._table, column) or (
+            is_bare_vector(self._table, column) and np.isinf(self._numbers[column]).any()
+        ):
             return self._fit_list(column)
         numbers = self._numbers[column]
         if not (filled := np.count_nonzero(~np.isnan(numbers))):
@@ -117,17 +115,17 @@ class Attributes:
             kind = DATES
         elif np.count_nonzero(numbers < _TEXT) >= _NUMERIC_FROM * filled:
             kind = NUMBERS
-        elif self._looks_like(column, r"\d\d?[-/]\d\d?[-/]\d\d"):
+        elif starts_like(self._table, column, r"\d\d?[-/]\d\d?[-/]\d\d"):
             return "for holding dates that need --time-format"
         else:
             return self._fit_categories(column, CATEGORIES)
         return {"kind": kind, "scaling": fit_column(self._values(column, kind, None)[:, 0])}
 
     def _fit_list(self, column: int) -> Recipe | str:
-        items = self._list(column)
+        items = items_of(self._table, column)
         numbers = self._flat_numbers(items)
-        if np.isinf(numbers).sum() > (1 - _NUMERIC_FROM) * len(numbers) and not self._looks_like(
-            column, r".*\s\.\.\.[\s,]"
+        if np.isinf(numbers).sum() > (1 - _NUMERIC_FROM) * len(numbers) and not starts_like(
+            self._table, column, r".*\s\.\.\.[\s,]"
         ):
             return self._fit_categories(column, TAGS)
         if not len(numbers):
@@ -162,7 +160,7 @@ class Attributes:
 
     def _indexed(self, column: int, recipe: Recipe) -> sparse.csr_array:
         """A 1 for each index that a row lists."""
-        items = self._list(column)
+        items = items_of(self._table, column)
         rows = np.arange(len(lengths := self._fetch(f"coalesce(len({items}), 0)"))).repeat(lengths)
         indices = self._flat_numbers(items)
         known = np.isin(indices, np.arange(recipe["width"]))
@@ -194,7 +192,7 @@ class Attributes:
 
     def _words(self, column: int, kind: str) -> tuple[np.ndarray, np.ndarray]:
         """Each value in a column of categories, and its row."""
-        word = f"unnest({self._list(column)})" if kind == TAGS else f"c{column}"
+        word = f"unnest({items_of(self._table, column)})" if kind == TAGS else f"c{column}"
         query = f"FROM (SELECT rowid, lower(nfc_normalize({word})) AS word FROM {self._rows}) WHERE word <> ''"
         rows, words = self._table.database.execute(query).fetchnumpy().values()
         return rows, words
@@ -203,7 +201,7 @@ class Attributes:
         """[rows, width] of finite numbers, or NaN where a cell is empty."""
         cell, title = f"c{column}", self._table.title(column)
         if kind == VECTORS:
-            items = self._list(column)
+            items = items_of(self._table, column)
             lengths = self._fetch(f"coalesce(len({items}), 0)")
             width = width or int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
             if not np.isin(lengths, (0, width)).all():
@@ -225,7 +223,9 @@ class Attributes:
 
     def _read_numbers(self, columns: list[int]) -> None:
         """Many columns in one query, since a table may have thousands."""
-        if columns := [column for column in columns if column not in self._numbers and not self._is_list(column)]:
+        if columns := [
+            column for column in columns if column not in self._numbers and not is_list(self._table, column)
+        ]:
             cells = f"[{', '.join(f'c{column}' for column in columns)}]"
             values = self._flat_numbers(cells).reshape(-1, len(columns))
             self._numbers |= {column: values[self._order, place] for place, column in enumerate(columns)}
@@ -244,47 +244,10 @@ class Attributes:
     def _number(self, cell: str) -> str:
         return f"""CASE WHEN {cell} IS NULL THEN 'nan'::DOUBLE ELSE coalesce(
             {sql.number(cell, self._table.decimal_mark)},
-            CASE WHEN lower({cell}) IN {_MISSING} THEN 'nan'
+            CASE WHEN lower({cell}) IN {sql.MISSING} THEN 'nan'
                 WHEN regexp_full_match({cell}, '{_NEARLY_A_NUMBER}') THEN '{_UNCLEAR}'
                 ELSE '{_TEXT}' END::DOUBLE) END"""
 
     def _date(self, cell: str) -> str:
-        other = f"CASE WHEN {cell} IS NULL OR lower({cell}) IN {_MISSING} THEN 'nan' ELSE '{_TEXT}' END::DOUBLE"
+        other = f"CASE WHEN {cell} IS NULL OR lower({cell}) IN {sql.MISSING} THEN 'nan' ELSE '{_TEXT}' END::DOUBLE"
         return f"coalesce({sql.date(cell, self._time_format)}, {sql.date(cell, None)}, {other})"
-
-    def _looks_like(self, column: int, pattern: str) -> bool:
-        """Whether a column's first cells all start with a pattern."""
-        cells = (row[column] for row in self._table.scan.sample if column < len(row) and row[column])
-        return all(re.match(pattern, cell, re.DOTALL) for cell in chain([next(cells, "")], cells))
-
-    def _is_list(self, column: int) -> bool:
-        declared = self._table.scan.types[column].endswith("]") or self._table.title(column).endswith("[]")
-        return declared or self._looks_like(column, r"\[.*\]$")
-
-    def _is_bare_vector(self, column: int) -> bool:
-        """Whether its cells are several numbers each, such as `0.5 0.25 1`. `1 234,5` is one number."""
-        cells = [re.sub(_WRAPPED, "", cell) for cell in self._table.sample_of(column)]
-        lists = [re.split(_BETWEEN_ITEMS, cell) for cell in cells]
-        if not lists or not all(re.fullmatch(_PLAIN_NUMBER, item) for items in lists for item in items):
-            return False
-        numbers = self._numbers[column]
-        several = 2 * sum(len(items) > 1 for items in lists) > len(lists)
-        # Telephone numbers and the like have leading zeros.
-        padded = any(re.match(r"\+|0\d", item) for items in lists for item in items)
-        one_number = all(re.fullmatch(r"-?\d+(,\d+)?|-?\d{1,3}([ ,.]\d{3}){1,3}([.,]\d+)?", cell) for cell in cells)
-        return several and not padded and not one_number and bool(np.isinf(numbers).any())
-
-    def _list(self, column: int) -> str:
-        """A cell as a list of texts: from a typed list, `[1, 2]`, NumPy's `[1. 2.]`, neo4j's `a;b` or bare numbers."""
-        cell = f"c{column}"
-        if self._table.scan.types[column].endswith("]"):
-            return f"{cell}::VARCHAR[]"
-        if self._table.title(column).endswith("[]") and not self._looks_like(column, r"\["):
-            return f"string_split({cell}, ';')"
-        if self._looks_like(column, r"\[np\.|\[\[[^][]*\]\]$"):  # a list of NumPy's numbers, or a matrix of one row
-            cell = rf"regexp_replace({cell}, 'np\.\w+\(([^()]*)\)|^\[(\[)|(\])\]$', '\1\2\3', 'g')"
-        inside = f"nullif(regexp_replace({cell}, '{_WRAPPED}', '', 'g'), '')"
-        return rf"""CASE WHEN lower({cell}) IN {_MISSING} THEN NULL
-            WHEN prefix({cell}, '[') AND regexp_matches({cell}, '[,''"]')
-                THEN coalesce(try_cast({cell} AS VARCHAR[]), [{cell}])
-            ELSE regexp_split_to_array({inside}, '{_BETWEEN_ITEMS}') END"""

@@ -15,7 +15,8 @@ from hpc_gnn.graph.layout import Hints, find_dialect
 from hpc_gnn.graph.matrices import from_labelled_matrix, from_matrix
 from hpc_gnn.graph.source import Source, is_path
 from hpc_gnn.graph.sql import decimal_mark
-from hpc_gnn.graph.tables import header_option, is_text
+from hpc_gnn.graph.table_sources import is_text
+from hpc_gnn.graph.tables import header_option
 from hpc_gnn.graph.text import NUMBER, Row, content_rows, counts_rows, head
 
 

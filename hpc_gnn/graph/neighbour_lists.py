@@ -12,7 +12,8 @@ from hpc_gnn.graph.frames import Frame, neighbour_lists
 from hpc_gnn.graph.layout import Hints, count_rows, find_dialect
 from hpc_gnn.graph.source import Source, name_of
 from hpc_gnn.graph.sql import connect
-from hpc_gnn.graph.tables import Table, header_option, is_text
+from hpc_gnn.graph.table_sources import is_text
+from hpc_gnn.graph.tables import Table, header_option
 from hpc_gnn.graph.text import Row, content_rows, head, open_bytes, plain_suffix, top_lines
 from hpc_gnn.words import counted, listed
 

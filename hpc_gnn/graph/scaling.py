@@ -10,6 +10,7 @@ from scipy import sparse
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.features import SPARSE_BELOW, Features, dense_chunks
 from hpc_gnn.graph.graph import Graph
+from hpc_gnn.graph.report import reported
 
 Scaling = dict[str, Any]  # any of `unit`, `mean` and `scale`: x becomes (asinh(x / unit) - mean) / scale
 _LARGE, _TINY = 50.0, 1e-3  # sizes that a model's first layer does not cope with
@@ -91,3 +92,21 @@ def with_encoding(graph: Graph, part: str, recipe: Any) -> Graph:
     """Record how one input became features: `matrix`, `features`, `node_table` or `target_table`."""
     encoding = json.loads(graph.encoding or "{}") | {part: recipe}
     return replace(graph, encoding=json.dumps(encoding, sort_keys=True)) if recipe else graph
+
+
+def with_scaled(graph: Graph, features: Any, name: str, encoding: str | None) -> Graph:
+    """The graph with these features, scaled as they need or as a run's `encoding` says."""
+    scaling = fit_matrix(features) if encoding is None else json.loads(encoding).get("matrix", {})
+    graph = with_encoding(replace(graph, features=scaled_matrix(features, scaling, name)), "matrix", scaling)
+    return reported(graph, [f"Brought the columns of {name} to one scale."]) if scaling else graph
+
+
+def encoded_as(graph: Graph, encoding: str | None, name: str) -> Graph:
+    """Check that the features mean what the run's did. A stored graph's may still need the run's scaling."""
+    if encoding is None or graph.features is None or json.loads(encoding) == json.loads(graph.encoding or "{}"):
+        return graph
+    if graph.encoding is None and set(json.loads(encoding)) == {"matrix"}:
+        return with_scaled(graph, graph.features, name, encoding)
+    raise UserError(
+        f"the features of {name} are not encoded as the run's were. Give the raw files that they came from."
+    )

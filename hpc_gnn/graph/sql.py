@@ -10,6 +10,7 @@ from hpc_gnn.errors import UserError
 from hpc_gnn.scratch import scratch_folder
 
 FAILED_FORMULA = r"#(N/A|[A-Z/0]+[!?])"  # a spreadsheet's, which is neither a comment nor a value
+MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-', '\\n')"  # SQL: what stands for a gap
 _MEMORY_LIMIT = "6GB"  # what does not fit waits on disk
 _DATE_FORMATS = [
     date + clock

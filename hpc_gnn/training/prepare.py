@@ -53,6 +53,8 @@ class Preparation:
             earlier.verify()
             self._outline = outline = read_outline(earlier.graph)
             reading = replace(earlier.reading(), encoding=outline.encoding, classes=outline.classes)
+            if str(source) != earlier.marker()["graph"]:  # release 0.1's way of reading is only for the run's own file
+                reading = replace(reading, unquestioned=False)
         if source is None:
             assert earlier is not None
             self.graph, self.key = read_graph(earlier.graph), earlier.marker()["key"]
@@ -60,7 +62,9 @@ class Preparation:
             self.graph = load_graph(source, self._cache.folder, reading)
             self.key = content_key(self.graph)
         self.imported_from = [Input(*given) for given in (self.graph.report or {}).get("imported_from", ())]
-        self.reading = Reading.of_report(self.graph.report)
+        self.reading = replace(
+            Reading.of_report(self.graph.report), unquestioned=bool(reading and reading.unquestioned)
+        )
         if self.graph.directed and options.model == "pinsage":
             raise UserError("--model pinsage walks edges in both directions, so it cannot be --directed.")
 
