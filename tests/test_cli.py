@@ -12,6 +12,16 @@ from support import SMALL_MODEL, cli, community_graph, flags, mpirun, tcp_hosts
 from hpc_gnn.cli import main
 from hpc_gnn.comm.runtime import MPI
 from hpc_gnn.graph.store import write_graph
+from hpc_gnn.training.run import Run
+
+# Several commands in one start of the ranks, which takes longer than most commands do.
+COMMANDS = """
+import sys
+from hpc_gnn.cli import main
+
+print(codes := [main(command.split()) for command in sys.argv[1:]], flush=True)
+sys.exit(max(codes))
+"""
 
 
 @pytest.fixture
@@ -86,34 +96,33 @@ def test_the_command_line_outranks_the_config_file(files, capsys):
 
 
 @pytest.mark.skipif(MPI.get_vendor()[0] != "MPICH", reason="only MPICH can act as several hosts")
-@pytest.mark.parametrize("sparse_features", [False, True])
-def test_shared_memory_and_rma_give_the_same_losses_and_bytes(files, sparse_features):
-    write_graph(community_graph(sparse_features=sparse_features), files / "g.h5")
-    logs = []
+def test_shared_memory_and_rma_give_the_same_losses_and_bytes(files):
+    write_graph(community_graph(sparse_features=True), files / "sparse.h5")
+    options = " ".join(["--epochs 2 --batch-size 128", *flags(SMALL_MODEL)])
     for hosts in 1, 2:
-        arguments = ["train", "link", "g.h5", "--out", hosts, "--epochs", 2, "--batch-size", 128, *flags(SMALL_MODEL)]
-        done = cli(4, *arguments, env=tcp_hosts(hosts))
-        assert f"4 ranks on {hosts} host" in done.stdout, done.stderr
-        logs.append([json.loads(line) for line in Path(f"{hosts}/metrics.jsonl").read_text().splitlines()])
-    for shared, remote in zip(*logs, strict=True):
-        assert remote["loss"] == pytest.approx(shared["loss"], rel=1e-6) and remote["bytes"] == shared["bytes"]
+        commands = [f"train link {graph}.h5 --out {graph}-{hosts} {options}" for graph in ("g", "sparse")]
+        done = mpirun(4, "-c", COMMANDS, *commands, env=tcp_hosts(hosts))
+        assert done.stdout.count(f"4 ranks on {hosts} host") == 2, done.stderr
+    for graph in "g", "sparse":
+        for shared, remote in zip(*(Run(Path(f"{graph}-{n}")).read_log("metrics.jsonl") for n in (1, 2)), strict=True):
+            assert remote["loss"] == pytest.approx(shared["loss"], rel=1e-6) and remote["bytes"] == shared["bytes"]
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("absent.csv", "absent.csv is neither a file nor"),
-        ("cut.h5", "cut.h5 is damaged"),
-        ("edges.csv --features nan.npy", "nan.npy has NaN"),
-        ("edges.csv --features short.npy", "short.npy has 200 rows"),
-        ("g.h5 --batch-size 0", "--batch-size must be at least 1"),
-        ("g.h5 --fast", "unrecognized arguments: --fast"),
-    ],
-)
-def test_bad_input_ends_all_ranks_with_one_message(files, arguments, message):
-    done = cli(2, "train", "link", *arguments.split(), "--out", "run", timeout=60)
-    assert done.returncode == 1 and done.stderr.count("error:") == 1
-    assert message in done.stderr and "Traceback" not in done.stderr and not Path("run").exists()
+BAD_INPUT = {
+    "absent.csv": "absent.csv is neither a file nor",
+    "cut.h5": "cut.h5 is damaged",
+    "edges.csv --features nan.npy": "nan.npy has NaN",
+    "edges.csv --features short.npy": "short.npy has 200 rows",
+    "g.h5 --batch-size 0": "--batch-size must be at least 1",
+    "g.h5 --fast": "unrecognized arguments: --fast",
+}
+
+
+def test_bad_input_ends_all_ranks_with_one_message(files):
+    done = mpirun(2, "-c", COMMANDS, *(f"train link {given} --out run" for given in BAD_INPUT), timeout=90)
+    assert done.returncode == 1 and done.stdout.count(str([1] * len(BAD_INPUT))) == 2 and not Path("run").exists()
+    for line, message in zip(done.stderr.splitlines(), BAD_INPUT.values(), strict=True):
+        assert line.startswith("error: ") and message in line
 
 
 FAILING_RANK = """

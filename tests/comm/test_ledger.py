@@ -17,6 +17,7 @@ from hpc_gnn.graph.store import write_graph
 from hpc_gnn.training.stepper import Stepper
 
 # A network namespace of its own keeps other programs' packets off the counters.
+METHODS = "splpg", "splpg-plus"  # on dense features and on sparse ones
 PRIVATE_LOOPBACK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
@@ -39,20 +40,21 @@ def measure(graph, method):
 
 
 @pytest.mark.skipif(MPI.get_vendor()[0] != "MPICH", reason="only MPICH can act as several hosts")
-@pytest.mark.parametrize(("method", "sparse_features"), [("splpg", False), ("splpg-plus", True)])
-def test_the_ledger_matches_the_loopback_counters(tmp_path, method, sparse_features):
+def test_the_ledger_matches_the_loopback_counters(tmp_path):
     if subprocess.run([*PRIVATE_LOOPBACK, "true"], capture_output=True).returncode:
         pytest.skip("a private network namespace needs root and iproute2")
-    write_graph(community_graph(12_000, 40_000, 128, sparse_features), tmp_path / "g.h5")
-    done = mpirun(4, __file__, tmp_path / "g.h5", method, env=tcp_hosts(4), prefix=PRIVATE_LOOPBACK)
+    for method in METHODS:
+        write_graph(community_graph(12_000, 40_000, 128, method == "splpg-plus"), tmp_path / f"{method}.h5")
+    done = mpirun(4, __file__, tmp_path, env=tcp_hosts(4), prefix=PRIVATE_LOOPBACK, timeout=300)
     assert done.returncode == 0, done.stderr
-    result = json.loads(done.stdout)
-    features, total = np.sum(
-        [[rank["features"], sum(rank.get(kind, 0) for kind in KINDS)] for rank in result["ledger"]], axis=0
-    )
-    assert result["hosts"] == 4 and features > 0.25 * total
-    assert result["wire"] == pytest.approx(total, rel=0.08)
+    for method, result in zip(METHODS, map(json.loads, done.stdout.splitlines()), strict=True):
+        features, total = np.sum(
+            [[rank["features"], sum(rank.get(kind, 0) for kind in KINDS)] for rank in result["ledger"]], axis=0
+        )
+        assert result["hosts"] == 4 and features > 0.25 * total, method
+        assert result["wire"] == pytest.approx(total, rel=0.08), method
 
 
 if __name__ == "__main__":
-    measure(*sys.argv[1:])
+    for method in METHODS:
+        measure(Path(sys.argv[1], f"{method}.h5"), method)

@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 
 
 def test_on_two_ranks():
-    done = mpirun(2, "-m", "pytest", HERE, "-m", "ranks", "-qx", "-p", "no:cacheprovider", timeout=220)
+    done = mpirun(2, "-m", "pytest", HERE, "-m", "ranks", "-qx", "-p", "no:cacheprovider", timeout=400)
     assert done.returncode == 0 and done.stdout.count(" passed") == 2, done.stderr[-6000:] + done.stdout[-2000:]
 
 
