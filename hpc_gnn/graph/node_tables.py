@@ -53,7 +53,9 @@ class NodeTable:
         }.get(option, ())
         told = [getattr(source, name) for name in self._options]
         hints = Hints(1, [*names_among(*told), *earlier.names(*self._options)])
-        self.table = table = Table(database, _with_index(getattr(source, option)), hints)
+        columns = [column for column in (*told, *(source.ignore_columns or ())) if column not in (None, "last")]
+        by_position = len(names_among(*columns)) < len(columns)
+        self.table = table = Table(database, _with_index(getattr(source, option), by_position=by_position), hints)
         if option == "features" and not table.names:
             raise UserError(f"{table.name} has no ids. As features, JSON is an object with a list for each node's id.")
         table.keep(option)
@@ -94,23 +96,27 @@ class NodeTable:
         names = [*IDS, *filter(None, map(plain, own_first[:1]))]
         if (column := named(table.names, names)) is not None:
             return column
-        index = 0 if table.names and plain(table.names[0]) in ROW_NUMBERS and table.scan.sample[0][0] else None
-        first = next(iter(table.usable([index, self.label, self.split])), None)
-        if index is None or first is None:
-            return first or 0 if index is None else index
-        # pandas's index may hold the ids, or only count the rows, or be left over from picking some of them.
-        (by_index, _), (by_first, repeats) = (self._fit_as_ids(column, in_graph()) for column in (index, first))
-        if by_index != by_first:
-            return index if by_index > by_first or (repeats and self.label is None) else first
+        has_index = self._row_numbers() is not None and table.scan.sample[0][0]
+        others = table.usable([0 if has_index else None, self.label, self.split])
+        if not others:
+            return 0
+        return self._index_or(others[0], in_graph()) if has_index else others[0]
+
+    def _index_or(self, first: int, in_graph: str) -> int:
+        """pandas's index, in column 0, may hold the ids, or only count the rows, or be left over from picking some."""
+        table = self.table
+        (by_index, _), (by_first, repeats) = (self._fit_as_ids(column, in_graph) for column in (0, first))
+        if 2 * by_first < by_index or (repeats and self.label is None):
+            return 0
+        counts_rows = table.sample_of(0) == [str(row) for row in range(len(table.scan.sample))]
+        if counts_rows or 2 * by_index <= by_first or not table.has_row(f"c0 <> c{first}"):
+            return first
         if repeats:
-            return index
-        counts_rows = [row[0] for row in table.scan.sample] == [str(row) for row in range(len(table.scan.sample))]
-        if not counts_rows and table.has_row(f"c{index} <> c{first}") and by_index:
-            raise UserError(
-                f"both the index of {table.name} and its column {table.title(first)} could hold the ids. "
-                f"Give --id-column 1 for the index, or --id-column {table.handle(first)}."
-            )
-        return first
+            return 0
+        raise UserError(
+            f"both the index of {table.name} and its column {table.title(first)} could hold the ids. "
+            f"Give the index the name id, or give --id-column {table.handle(first)}."
+        )
 
     def _fit_as_ids(self, column: int, in_graph: str) -> tuple[int, bool]:
         """How many of a column's values the edges name, and whether the column has gaps or repeats."""
@@ -228,11 +234,17 @@ class NodeTable:
         return next((row[0] for row in table.database.sql(f"{query} ORDER BY 1 LIMIT 1").fetchall()), None)
 
 
-def _with_index(item: Any) -> Any:
-    """A frame's index becomes its first column, which has no name unless the index has one."""
+def _with_index(item: Any, *, by_position: bool) -> Any:
+    """A frame's index becomes its first column, which has no name unless the index has one.
+
+    An index of plain numbers is not counted where the user names columns `by_position`.
+    """
     if not hasattr(item, "iloc"):
         return item
     frame = item.to_frame() if item.ndim == 1 else item
     if frame.index.name is not None or frame.index.nlevels > 1:
         return frame.reset_index(allow_duplicates=True)
+    has_an_old_one = any(plain(str(name)) in ROW_NUMBERS for name in frame.columns[:1])
+    if frame.index.dtype.kind in "iu" and (by_position or has_an_old_one):
+        return frame
     return frame.reset_index(names="Unnamed: 0", allow_duplicates=True)

@@ -301,3 +301,12 @@ def test_amounts_that_repeat_are_no_classes(read, needs_data):
     table = needs_data("tasks/wikipedia-chameleon/chameleon_target.csv")
     with pytest.raises(UserError, match="amounts and not classes"):
         read([[0, 1]], node_table=table, label="target")
+
+
+def test_an_index_that_counts_rows_shifts_no_position_and_outranks_no_ids(read):
+    frame = pandas.DataFrame({"paper": [3, 2, 99, 1], "x": [1, 0, 0, 0], "y": list("abab")})
+    for options in {"label": "y"}, {"label": 3, "id_column": 1}:
+        graph = read([[0, 1], [2, 3]], node_table=frame, **options)
+        assert graph.labels.tolist() == [-1, 1, 1, 0, 0] and graph.features.shape == (5, 1)
+    several = read([[0, 1]], node_table=pandas.DataFrame({"paper": [0, 0, 1], "y": list("aba")}), label="y")
+    assert several.labels.tolist() == [[1, 1], [1, 0]]
