@@ -19,6 +19,7 @@ _PAIRS = [
 ]
 SOURCES = [source for source, _ in _PAIRS]
 TARGETS = [target for _, targets in _PAIRS for target in targets.split("|")]
+TOTALS = ["total", "totals", "grandtotal", "sum"]  # what a spreadsheet calls its last row or column
 RELATIONS = ["relation", "relationship", "rel", "predicate", "type", "edgetype", "relationtype", "interaction", "r"]
 SPLITS = ["split", "subset", "set", "partition", "fold", "mask", "stage", "phase", "role", "dataset"]
 IDS = ["id", "nodeid", "node", "nid", "vertex", "vertexid"]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from hpc_gnn.errors import UserError
+from hpc_gnn.graph.columns import TOTALS, plain
 from hpc_gnn.graph.features import dense_chunks, open_npy
 from hpc_gnn.graph.graph import Graph
 from hpc_gnn.graph.json_tables import is_json, load_json
@@ -105,11 +106,17 @@ def _numbers(cells: list[str], mark: str) -> np.ndarray:
 
 def _labelled(matrix: sparse.csr_array, rows: list[str], columns: list[str], source: Source) -> Graph:
     for name in chain(rows[-1:], columns[-1:]):
-        if name.lower() in ("total", "sum", "all", "grand total"):
+        if plain(name) in (*TOTALS, "all"):
             raise UserError(f"{source} ends in a row or column called {name}, which is no node. Remove it.")
     # Columns may spell the rows' names in another case, or with R's V or X before a number.
     spellings = {name.casefold(): name for name in rows}
     as_rows = [spellings.get(name.casefold()) or spellings.get(re.sub(r"^[VX]", "", name)) for name in columns]
-    if len(set(as_rows) - {None}) == len(rows) == len(columns):
+    shared = len(set(as_rows) - {None})
+    if shared == len(rows) == len(columns):
         columns = list(map(str, as_rows))
+    elif len(rows) == len(columns) < 2 * shared and None in as_rows and not source.two_sided:
+        raise UserError(
+            f"{source} has a row for most of its columns, but none for {columns[as_rows.index(None)]}. "
+            "Mend the name, or give --two-sided if rows and columns are different nodes."
+        )
     return from_labelled_matrix(matrix, rows, columns, source)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.attributes import Attributes, Recipe
-from hpc_gnn.graph.columns import IDS, ROW_NUMBERS, named, plain
+from hpc_gnn.graph.columns import IDS, ROW_NUMBERS, TOTALS, named, plain
 from hpc_gnn.graph.features import side_by_side
 from hpc_gnn.graph.graph import Graph
 from hpc_gnn.graph.ids import UNKNOWN, ids_of
@@ -219,6 +219,8 @@ class NodeTable:
             table.fail([(f"{cell} = {literal(repeated)}", f"has an id that a later row has too. {hint}")])
         linked = np.zeros(graph.nodes, bool)
         linked[graph.edges] = True
+        if plain(str(ids[-1])) in TOTALS and not linked[nodes[-1]]:
+            table.fail([(f"{cell} = {literal(ids[-1])}", "is a total of the rows above, not a node. Remove it.")])
         if not linked[nodes].any():
             raise UserError(f"no id in {table.name} is in an edge of {self.source}. {hint}")
         return nodes

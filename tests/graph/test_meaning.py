@@ -310,3 +310,10 @@ def test_an_index_that_counts_rows_shifts_no_position_and_outranks_no_ids(read):
         assert graph.labels.tolist() == [-1, 1, 1, 0, 0] and graph.features.shape == (5, 1)
     several = read([[0, 1]], node_table=pandas.DataFrame({"paper": [0, 0, 1], "y": list("aba")}), label="y")
     assert several.labels.tolist() == [[1, 1], [1, 0]]
+
+
+def test_a_total_or_a_misspelt_name_is_no_node(read, write):
+    with pytest.raises(UserError, match="line 4 is a total"):
+        read([[0, 1]], node_table=write("n.csv", "id,x\n0,1\n1,2\nTotal,3\n"))
+    with pytest.raises(UserError, match="but none for cy"):
+        read(write("m.csv", ",ann,bob,cy\nann,0,1,1\nbob,1,0,0\ncyd,1,0,0\n"), layout="matrix")
