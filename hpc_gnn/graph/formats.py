@@ -22,7 +22,7 @@ from hpc_gnn.graph.reading import Reading
 from hpc_gnn.graph.scaling import with_scaled
 from hpc_gnn.graph.source import Source, exists, flag, is_path
 from hpc_gnn.graph.store import read_graph
-from hpc_gnn.graph.text import open_bytes, plain_suffix
+from hpc_gnn.graph.text import first_bytes, plain_suffix
 from hpc_gnn.graph.validate import validated
 
 _OF_EDGE_TABLES = ("edge_features", "source_column", "target_column", "weight_column", "time_column", "link_column")
@@ -66,8 +66,7 @@ def _kind_of(item: Any) -> str:
 
 def _is_node_link(path: Path) -> bool:
     """Whether it starts as such JSON does. Its edges may come only after all of its nodes."""
-    with open_bytes(path) as file:
-        top = file.read(1 << 16)
+    top = first_bytes(path, 1 << 16)
     return bool(re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"(directed|multigraph|graph|nodes|links)"\s*:', top)) and (
         b'"nodes"' in top or len(top) == 1 << 16
     )

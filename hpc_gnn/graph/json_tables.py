@@ -9,15 +9,14 @@ from hpc_gnn.errors import UserError
 from hpc_gnn.graph.columns import IDS, named, sounds_like_a_name
 from hpc_gnn.graph.frames import Frame, neighbour_lists
 from hpc_gnn.graph.kinds import names_ids, names_nodes
-from hpc_gnn.graph.text import last_bytes, lines, open_bytes, plain_suffix
+from hpc_gnn.graph.text import first_bytes, last_bytes, lines, open_bytes, plain_suffix
 
 _LINES = (".jsonl", ".ndjson")
 _SHAPES = "records, an object of columns, an object with a list for each node, or NetworkX's node-link data"
 
 
 def _top(path: Path, size: int) -> str:
-    with open_bytes(path) as file:
-        return file.read(size).decode("utf-8-sig", "replace").lstrip()
+    return first_bytes(path, size).decode("utf-8-sig", "replace").lstrip()
 
 
 def is_json(path: Path) -> bool:

@@ -14,7 +14,7 @@ from hpc_gnn.graph.source import Source, name_of
 from hpc_gnn.graph.sql import connect
 from hpc_gnn.graph.table_sources import is_text
 from hpc_gnn.graph.tables import Table, header_option
-from hpc_gnn.graph.text import Row, content_rows, head, open_bytes, plain_suffix, top_lines
+from hpc_gnn.graph.text import Row, content_rows, first_bytes, head, plain_suffix, top_lines
 from hpc_gnn.words import counted, listed
 
 
@@ -35,8 +35,7 @@ def as_edges(item: Any, source: Source) -> Any:
 
 def _is_networkx_list(path: Path) -> bool:
     """By its ending, or by the time of writing that NetworkX puts in the second line."""
-    with open_bytes(path) as file:
-        return plain_suffix(path) == ".adjlist" or bool(re.match(rb"#[^\n]*\n# GMT ", file.read(4096)))
+    return plain_suffix(path) == ".adjlist" or bool(re.match(rb"#[^\n]*\n# GMT ", first_bytes(path, 4096)))
 
 
 def _from_text(path: Path, header: bool | None) -> Frame | Path:

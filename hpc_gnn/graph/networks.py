@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hpc_gnn.errors import UserError
 from hpc_gnn.graph.frames import Frame
-from hpc_gnn.graph.text import COMMENT, last_bytes, lines, open_bytes, plain_suffix, top_lines
+from hpc_gnn.graph.text import COMMENT, first_bytes, last_bytes, lines, open_bytes, plain_suffix, top_lines
 
 # How files start that may have any ending.
 _STARTS = {".graphml": rb"\s*(<.*)?<graphml", ".gexf": rb"\s*(<.*)?<gexf", ".net": rb"(\*network.*)?\*vertices"}
@@ -30,8 +30,7 @@ def format_of(path: Path) -> str | None:
     """The usual ending of a file's format, if it is GraphML, GML, GEXF or Pajek's."""
     if (suffix := plain_suffix(path)) in (".graphml", ".gml", ".gexf"):
         return suffix
-    with open_bytes(path) as file:
-        top = file.read(1024)
+    top = first_bytes(path, 1024)
     return next((suffix for suffix, start in _STARTS.items() if re.match(start, top, re.DOTALL | re.IGNORECASE)), None)
 
 

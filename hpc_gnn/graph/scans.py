@@ -18,10 +18,10 @@ from hpc_gnn.graph.text import (
     HEAD_ROWS,
     LONGEST_LINE,
     csv_reader,
+    first_bytes,
     head,
     is_gzip,
     lines,
-    open_bytes,
     records,
     survey,
 )
@@ -33,8 +33,7 @@ _AS_TOLD = (
 
 
 def is_parquet(path: Path) -> bool:
-    with open_bytes(path) as file:
-        return file.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
+    return first_bytes(path, 4) == b"PAR1" or path.suffix.lower() == ".parquet"
 
 
 def _paths(files: list[Path]) -> str:

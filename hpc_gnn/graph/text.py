@@ -79,6 +79,11 @@ def lines(path: Path) -> Iterator[str]:
         yield from io.TextIOWrapper(file, "utf-8-sig", "replace")
 
 
+def first_bytes(path: Path, size: int) -> bytes:
+    with open_bytes(path) as file:
+        return file.read(size)
+
+
 def last_bytes(path: Path) -> bytes:
     """They show a truncated file without parsing all that comes before."""
     with open_bytes(path) as file:

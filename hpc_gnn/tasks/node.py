@@ -47,10 +47,8 @@ class NodeTask(PartedTask):
                 "the graph has no node labels. Give them with --node-table FILE --label COLUMN, or --labels Y.npy."
                 + "".join(f" {note}" for note in report_lines(graph.report) if note.startswith("Left out the labels"))
             )
-        given, shares = (
-            None if options.split == "random" else graph.roles,
-            Shares(options.valid_share, options.test_share),
-        )
+        given = None if options.split == "random" else graph.roles
+        shares = Shares(options.valid_share, options.test_share)
         return Split(labelled_roles(graph, "nodes", given, shares, options.split_seed, inherited))
 
     @cached_property

@@ -70,11 +70,11 @@ class Training:
     def _say_finished(self, plan: resume.Plan) -> None:
         """Where the command differs from the one that gave the result, this is said even with --quiet."""
         text = f"{self.run.folder} is finished already, so this is its old result"
-        unused = [
-            f"{f'{flag(name)} {shown(now)}' if name in FIELDS else counted(now, 'rank')} (it had {shown(was)})"
-            for name, (was, now) in plan.changes.items()
-            if name != "cache_dir"
-        ]
+        unused = []
+        for name, (was, now) in plan.changes.items():
+            if name != "cache_dir":
+                asked = f"{flag(name)} {shown(now)}" if name in FIELDS else counted(now, "rank")
+                unused.append(f"{asked} (it had {shown(was)})")
         if self.init_from is not None and str(self.init_from.folder) != self.run.marker().get("init_from"):
             unused.append(f"--init-from {self.init_from.folder}")
         if unused:
